@@ -18,6 +18,7 @@ enum {
     LARGEST_PAGE = 16 << 10,
     HUGE_PAGE = 2 << 20,
     POOL_SLACK = 32 << 20,
+    EVICTIONS_PER_GROWTH = 8, /* bytes that the pool gives up before it may hold one more */
     CLASS_COUNT = 4 * 64,
 };
 
@@ -26,6 +27,8 @@ ingot_turnover ingot_memory_turnover;
 static ingot_memory *pool[CLASS_COUNT];
 static uint64_t clock_ticks;
 static int64_t most_allocated; /* unlike the peak in the stats, nobody resets it */
+static int64_t evicted;        /* from the pool, to make room for other sizes */
+static int64_t handed_out;     /* to the host as copies, since the pool last fell short */
 
 /* Four classes to each doubling. Rounds `bytes` up to its class. */
 static int size_class(size_t *bytes)
@@ -119,6 +122,7 @@ void ingot_memory_trim(void)
 {
     trim_to(0);
     most_allocated = ingot_rt.stats.bytes_allocated;
+    evicted = handed_out = 0;
 }
 
 void ingot_memory_set_budget(size_t total, double fraction)
@@ -177,15 +181,32 @@ ingot_error *ingot_memory_check(size_t bytes)
     return bytes > ingot_rt.settings.memory_limit ? refusal(bytes) : NULL;
 }
 
-/* The pool may hold a little more than the program has ever needed at once. */
+/* The pool may hold a little more than the program has ever needed at once. A loop whose sizes keep
+ * evicting each other earns it more; a single change of phase, as to evaluation, hardly does. */
+static int64_t ceiling_for(int64_t needed)
+{
+    int64_t most = ingot_greatest(most_allocated, needed);
+    return most + POOL_SLACK + ingot_least(evicted / EVICTIONS_PER_GROWTH, most / 4);
+}
+
+void ingot_memory_hand_out(size_t bytes)
+{
+    int64_t allocated = ingot_rt.stats.bytes_allocated;
+    int64_t ceiling = ceiling_for(allocated);
+    handed_out = bytes < (size_t)ceiling ? handed_out + (int64_t)bytes : ceiling;
+    trim_to(ingot_greatest(ceiling - handed_out, allocated + POOL_SLACK));
+}
+
 static bool make_room(size_t bytes)
 {
     int64_t limit = (int64_t)ingot_rt.settings.memory_limit;
     int64_t needed = ingot_rt.stats.bytes_allocated + (int64_t)bytes;
     if (needed > limit)
         return false;
-    int64_t most = ingot_greatest(most_allocated, needed);
-    trim_to(ingot_least(limit, most + most / 4 + POOL_SLACK) - (int64_t)bytes);
+    int64_t reserved = ingot_rt.stats.bytes_reserved;
+    trim_to(ingot_least(limit, ceiling_for(needed)) - (int64_t)bytes);
+    evicted += reserved - ingot_rt.stats.bytes_reserved;
+    handed_out = 0;
     return true;
 }
 

@@ -38,6 +38,9 @@ ingot_error *ingot_memory_check(size_t bytes);
 /* Makes room for `bytes` that somebody else allocates, given that `freeable` bytes could go. */
 ingot_error *ingot_memory_expect(size_t bytes, size_t freeable);
 
+/* Shrinks the pool by what the host is about to copy out, so that the process does not grow. */
+void ingot_memory_hand_out(size_t bytes);
+
 ingot_error *ingot_memory_acquire(size_t bytes, ingot_memory **out);
 ingot_error *ingot_memory_adopt(void *data, size_t bytes, void (*release)(void *), void *context,
                                 ingot_memory **out);

@@ -245,6 +245,9 @@ INGOT_API ingot_error *ingot_set_memory_fraction(double fraction);
 /* Fails if `bytes` that the host is about to allocate would pass the limit. It runs nothing. */
 INGOT_API ingot_error *ingot_expect_allocation(size_t bytes);
 
+/* Gives idle memory back to the system before the host copies `bytes` out, as for a checkpoint. */
+INGOT_API void ingot_expect_host_copy(size_t bytes);
+
 /* INGOT_CACHE_LIMIT, or its default. It may be called before ingot_init. */
 INGOT_API ingot_error *ingot_read_cache_limit(size_t *out);
 

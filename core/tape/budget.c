@@ -33,6 +33,13 @@ ingot_error *ingot_expect_allocation(size_t bytes)
     return err;
 }
 
+void ingot_expect_host_copy(size_t bytes)
+{
+    ingot_lock();
+    ingot_memory_hand_out(bytes);
+    ingot_unlock();
+}
+
 void ingot_get_memory_info(ingot_memory_info *out)
 {
     ingot_lock();

@@ -74,11 +74,60 @@ static void test_plans_and_kernels_are_bounded(void)
     stop_ingot();
 }
 
+enum { MIB = 1 << 20 };
+
+/* Holds `total` MiB at once in blocks of `each`, which then go to the pool. Nothing is touched. */
+static void use_blocks(int total, int each)
+{
+    ingot_memory *blocks[256];
+    for (int i = 0; i < total / each; i++)
+        CHECK_OK(ingot_memory_acquire((size_t)each * MIB, &blocks[i]));
+    for (int i = 0; i < total / each; i++)
+        ingot_memory_release(blocks[i]);
+}
+
+static void test_a_new_phase_does_not_grow_the_pool(void)
+{
+    start_ingot("INGOT_MEMORY_LIMIT", "4 GiB");
+    use_blocks(640, 8);
+    use_blocks(160, 10);
+    CHECK(current_stats().bytes_reserved <= (int64_t)(640 + 32 + 160 / 8) * MIB);
+    stop_ingot();
+}
+
+static void test_a_loop_earns_room_for_all_its_sizes(void)
+{
+    start_ingot("INGOT_MEMORY_LIMIT", "4 GiB");
+    int64_t before = 0;
+    for (int round = 0; round < 30; round++) {
+        before = ingot_memory_turnover.reserved;
+        use_blocks(640, 8);
+        use_blocks(160, 10);
+    }
+    CHECK(ingot_memory_turnover.reserved == before);
+    stop_ingot();
+}
+
+static void test_copies_to_the_host_shrink_the_pool(void)
+{
+    start_ingot("INGOT_MEMORY_LIMIT", "4 GiB");
+    use_blocks(640, 8);
+    for (int copy = 0; copy < 100; copy++)
+        ingot_expect_host_copy((size_t)4 * MIB);
+    CHECK(current_stats().bytes_reserved == (int64_t)(640 + 32 - 400) * MIB);
+    ingot_expect_host_copy(SIZE_MAX);
+    CHECK(current_stats().bytes_reserved == (int64_t)32 * MIB);
+    stop_ingot();
+}
+
 int main(void)
 {
     test_a_container_lowers_the_default();
     test_a_gpu_lowers_only_the_default();
     test_what_is_not_a_size();
     test_plans_and_kernels_are_bounded();
+    test_a_new_phase_does_not_grow_the_pool();
+    test_a_loop_earns_room_for_all_its_sizes();
+    test_copies_to_the_host_shrink_the_pool();
     return 0;
 }
