@@ -104,14 +104,14 @@ static ingot_error *verdict(const char *program, int status)
 static ingot_error *await(const ingot_process *process, pid_t child, int from, ingot_text *output)
 {
     struct pollfd pipe_end = {.fd = from, .events = POLLIN};
-    double deadline = ingot_seconds() + process->timeout_s;
+    double deadline = ingot_waking_seconds() + process->timeout_s;
     int status = 0;
     /* The end of the output is not the test, since a fork of the host may hold the pipe open.
      * waitpid fails if the host reaps its children itself; the status is then taken to be 0. */
     while (waitpid(child, &status, WNOHANG) == 0) {
         bool cancelled = (process->cancel && atomic_load(process->cancel)) ||
                          (process->interruptible && ingot_interrupted());
-        if (cancelled || ingot_seconds() > deadline) {
+        if (cancelled || ingot_waking_seconds() > deadline) {
             kill(-child, SIGKILL);
             while (waitpid(child, &status, 0) < 0 && errno == EINTR)
                 continue;

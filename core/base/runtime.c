@@ -2,11 +2,13 @@
 
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
 #include "base/beacon.h"
+#include "base/numeric.h"
 
 ingot_runtime ingot_rt;
 
@@ -90,4 +92,14 @@ double ingot_seconds(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double ingot_waking_seconds(void)
+{
+    enum { LONGEST_GAP_NS = 100000000 };
+    static _Atomic int64_t last_ns;
+    static _Atomic int64_t awake_ns;
+    int64_t now = (int64_t)(ingot_seconds() * 1e9);
+    int64_t gap = now - atomic_exchange(&last_ns, now); /* negative if another thread overtook */
+    return (double)(awake_ns += ingot_greatest(0, ingot_least(gap, LONGEST_GAP_NS))) * 1e-9;
 }

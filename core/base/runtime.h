@@ -29,6 +29,11 @@ ingot_error *ingot_check_ready(void);
 void ingot_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 double ingot_seconds(void); /* monotonic */
 
+/* The clock for timeouts, which any thread may read. It counts at most a tenth of a second between
+ * two readings, so a wait that polls it does not expire under Ctrl-Z or while the machine sleeps.
+ */
+double ingot_waking_seconds(void);
+
 static inline bool ingot_interrupted(void)
 {
     return ingot_rt.host.interrupted && ingot_rt.host.interrupted();

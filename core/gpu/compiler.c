@@ -34,7 +34,7 @@ static ingot_build *take_next(ingot_gpu_compiler *compiler)
     ingot_build *build = compiler->stopping ? NULL : compiler->waiting;
     if (build)
         compiler->waiting = build->next;
-    compiler->current_since = ingot_seconds();
+    compiler->current_since = ingot_waking_seconds();
     compiler->current = build;
     pthread_mutex_unlock(&compiler->mutex);
     return build;
@@ -54,7 +54,7 @@ static void *serve(void *context)
 bool ingot_gpu_compiler_is_stuck(ingot_gpu_compiler *compiler)
 {
     return compiler->current &&
-           ingot_seconds() - compiler->current_since > ingot_rt.settings.gpu_timeout_s;
+           ingot_waking_seconds() - compiler->current_since > ingot_rt.settings.gpu_timeout_s;
 }
 
 static void nap(void)

@@ -75,9 +75,9 @@ static bool finish_within(ingot_queue *queue, double timeout_s)
 
 static ingot_error *finish_oldest(ingot_queue *queue)
 {
-    double start = ingot_seconds();
+    double start = ingot_waking_seconds();
     while (!finish_within(queue, slice_s)) {
-        double waited = ingot_seconds() - start;
+        double waited = ingot_waking_seconds() - start;
         if (waited > ingot_rt.settings.gpu_timeout_s) {
             ingot_queue_lose(queue, ingot_error_new(INGOT_ERROR_ENGINE,
                                                     "%s did not answer within %g s "

@@ -112,14 +112,14 @@ static ingot_error *open_device(ingot_gpu_device **out)
 static ingot_error *await(opencl_device *device, cl_handle event, double timeout_s, bool *ended)
 {
     const double spin_s = 1e-3;
-    for (double start = ingot_seconds();;) {
+    for (double start = ingot_waking_seconds();;) {
         int32_t state = CL_COMPLETE;
         int32_t status = device->cl.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
                                                  sizeof state, &state, NULL);
         *ended = status || state <= CL_COMPLETE;
         if (*ended)
             return ingot_opencl_check(status ? status : state, "running a command");
-        double waited = ingot_seconds() - start;
+        double waited = ingot_waking_seconds() - start;
         if (waited >= timeout_s)
             return NULL;
         if (waited < spin_s)

@@ -25,8 +25,18 @@ static void test_a_child_gets_none_of_the_hosts_files(void)
     close(file);
 }
 
+static void test_time_spent_suspended_does_not_count(void)
+{
+    const char *const argv[] = {"sh", "-c",
+                                "kill -STOP $PPID; sleep 3; kill -CONT $PPID; sleep 0.1", NULL};
+    ingot_text output = {0};
+    CHECK_OK(ingot_process_run(&(ingot_process){.argv = argv, .timeout_s = 2.5}, &output));
+    ingot_text_free(&output);
+}
+
 int main(void)
 {
+    test_time_spent_suspended_does_not_count();
     test_a_child_gets_none_of_the_hosts_files();
     return 0;
 }

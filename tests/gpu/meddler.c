@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "base/text.h"
 #include "gpu/probe.h"
 
@@ -93,9 +94,22 @@ static ingot_error *commit(ingot_gpu_device *device)
     return err || !doing.commits_fail ? err : injected("a commit");
 }
 
+static ingot_error *suspend(void)
+{
+    const char *const argv[] = {"sh", "-c", "kill -STOP $PPID; sleep 3; kill -CONT $PPID", NULL};
+    ingot_text output = {0};
+    ingot_error *err = ingot_process_run(&(ingot_process){.argv = argv, .timeout_s = 60}, &output);
+    ingot_text_free(&output);
+    return err;
+}
+
 static ingot_error *finish(ingot_gpu_device *device, double timeout_s, bool *finished)
 {
     calls.finishes++;
+    if (doing.suspends && timeout_s > 0) {
+        doing.suspends = *finished = false;
+        return suspend();
+    }
     if (doing.batches_hang) {
         usleep((useconds_t)(timeout_s * 1e6));
         *finished = false;

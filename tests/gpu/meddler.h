@@ -14,6 +14,7 @@ typedef struct {
     const char *replace,
         *with; /* in the text of each new kernel; without `with`, it does not build */
     bool builds_hang, dispatches_fail, commits_fail, batches_fail, batches_hang, copies_fail;
+    bool suspends; /* the next wait stops the whole process for three seconds, as Ctrl-Z would */
 } meddling;
 
 typedef struct {

@@ -35,10 +35,14 @@ def _no_kernel_is_refused():
     assert torch.ingot.stats()["kernels_refused"] == before
 
 
-@pytest.fixture(autouse=True, scope="session")
-def _the_engine_is_used():
+@pytest.fixture(autouse=True)
+def _the_engine_still_works():
+    """A GPU that timed out leaves all later tests to the CPU, and the suites ignore warnings."""
     yield
-    assert torch.ingot.stats()["kernels_launched"][ENGINE] > 0
+    x = torch.tensor([1.0, 2.0], device="cpu").to("ingot")
+    before = torch.ingot.stats()["kernels_launched"][ENGINE]
+    assert x.neg().tolist() == [-1.0, -2.0]
+    assert torch.ingot.stats()["kernels_launched"][ENGINE] > before
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -96,6 +96,16 @@ static void a_compiler_may_hang(void)
     stop();
 }
 
+static void a_suspended_process_keeps_its_gpu(void)
+{
+    CHECK_OK(start());
+    COMPARE(negate, SMALL, 0);
+    ingot_rt.settings.gpu_timeout_s = 2.5;
+    meddle((meddling){.suspends = true});
+    COMPARE(negate, SMALL, 0);
+    stop();
+}
+
 static ingot_error *read_error(ingot_tensor x)
 {
     void *data = NULL;
@@ -243,6 +253,7 @@ int main(void)
     bad_kernels_run_on_the_cpu();
     verdicts_are_remembered();
     a_compiler_may_hang();
+    a_suspended_process_keeps_its_gpu();
     a_failed_batch_fails_every_read(SMALL);
     a_failed_batch_fails_every_read(LARGE);
     synchronize_reports_a_failure_once();
