@@ -11,6 +11,8 @@ enum {
     MAX_REDUCTIONS = 12,
     CHEAP_COST = 48,         /* what may be computed twice, or on one thread, to save a store */
     SHARED_POINTS = 1 << 14, /* from here on it pays to merge tasks that only load the same */
+    MAX_HELD_TENSORS = 4,    /* that wait in memory so that one of their size is not stored */
+    FREELY_HELD_BYTES = 1 << 20,
 };
 
 /* The larger group comes first. */
@@ -143,6 +145,40 @@ static const char *check_size(const ingot_planner *planner, const merger *m, int
     return *operands > max_operands ? "the kernel would touch too many tensors" : NULL;
 }
 
+/* The results of other groups that only this one keeps in memory. */
+static size_t bytes_held_for(const ingot_planner *planner, const ingot_group *group)
+{
+    size_t bytes = 0;
+    for (const ingot_task *task = group->members; task; task = task->next_member) {
+        for (int u = 0; u < task->draft.use_count; u++) {
+            const ingot_touch *touch = &task->touches[u];
+            if (!touch->use->writes && !touch->next && touch->last_write &&
+                touch->last_write->task->group != group && !planner->live[touch->use->slot])
+                bytes += planner->batch->slots[touch->use->slot].bytes;
+        }
+    }
+    return bytes;
+}
+
+static bool needs_later_work(const ingot_group *group, const ingot_group *than)
+{
+    for (const ingot_edge *edge = group->edges[INGOT_BEFORE].first; edge; edge = edge->next)
+        if (edge->task->group != group && edge->task->group->order > than->order)
+            return true;
+    return false;
+}
+
+/* A running total of products, such as the gradient of a weight that a loop uses again and again,
+ * would otherwise keep every product until the last is made. */
+static bool holds_too_much(const ingot_planner *planner, const ingot_group *first,
+                           const ingot_group *second, int slot)
+{
+    if (!needs_later_work(second, first))
+        return false;
+    size_t held = bytes_held_for(planner, first);
+    return held > FREELY_HELD_BYTES && held >= MAX_HELD_TENSORS * planner->batch->slots[slot].bytes;
+}
+
 static ingot_task *merge_members(ingot_task *a, ingot_task *b)
 {
     ingot_task *head = NULL;
@@ -209,6 +245,8 @@ static const char *try_merge(ingot_planner *planner, const ingot_touch *a, const
     if (why)
         return why;
     int later = m.groups[1]->order > m.groups[0]->order;
+    if (holds_too_much(planner, m.groups[!later], m.groups[later], a->use->slot))
+        return "its inputs would wait in memory for too long";
     if (!ingot_make_adjacent(planner, m.groups[!later], m.groups[later]))
         return "other work has to run between them";
     merge(&m, operands);

@@ -64,6 +64,9 @@ static void import_node(ingot_planner *planner, int node, ingot_task *task)
         if (work->instrs[i].opcode == INGOT_PARAM || work->instrs[i].opcode == INGOT_INDEX)
             sketch->instrs[i].detail = node;
     }
+    for (int u = 0; u < work->use_count; u++)
+        if (work->uses[u].slot != INGOT_NO_SLOT)
+            planner->last_nodes[work->uses[u].slot] = node;
     if (ingot_planner_keep(planner, sketch, &task->draft))
         ingot_task_insert_after(planner, planner->last, task);
 }
@@ -75,6 +78,8 @@ static void import_batch(ingot_planner *planner)
     ingot_task *tasks = ingot_planner_alloc(planner, &planner->arena, nodes, sizeof *tasks);
     planner->live = ingot_planner_alloc(planner, &planner->arena, slots, sizeof *planner->live);
     planner->marks = ingot_planner_alloc(planner, &planner->arena, slots, sizeof *planner->marks);
+    planner->last_nodes =
+        ingot_planner_alloc(planner, &planner->arena, slots, sizeof *planner->last_nodes);
     planner->plan->stays_pending =
         ingot_planner_alloc(planner, &planner->plan->arena, nodes, sizeof(bool));
     for (int n = 0; n < planner->batch->node_count && !planner->error; n++)
@@ -108,10 +113,17 @@ static void free_plan(ingot_plan *plan)
 
 static ingot_error *build(const ingot_batch *batch, ingot_plan **out)
 {
-    static void (*const passes[])(ingot_planner *) = {
-        import_batch,   ingot_sink_scatters,  ingot_inline_cheap_tasks,
-        ingot_prune,    ingot_link_tasks,     ingot_fuse,
-        ingot_assemble, ingot_find_epilogues, ingot_plan_memory};
+    static void (*const passes[])(ingot_planner *) = {import_batch,
+                                                      ingot_shrink_sums,
+                                                      ingot_move_copies,
+                                                      ingot_sink_scatters,
+                                                      ingot_inline_cheap_tasks,
+                                                      ingot_prune,
+                                                      ingot_link_tasks,
+                                                      ingot_fuse,
+                                                      ingot_assemble,
+                                                      ingot_find_epilogues,
+                                                      ingot_plan_memory};
     static ingot_sketch sketches[2];
 
     ingot_arena arena = {0};

@@ -63,8 +63,9 @@ typedef struct {
     ingot_error *error;
     ingot_task *first, *last;
     int task_count;
-    bool *live; /* by slot: its last value must be in memory */
-    int *marks; /* by slot, for whichever pass is running */
+    int *last_nodes; /* by slot: the last node that uses it */
+    bool *live;      /* by slot: its last value must be in memory */
+    int *marks;      /* by slot, for whichever pass is running */
     int mark;
     ingot_sketch *sketch, *spare;
 } ingot_planner;
@@ -74,6 +75,12 @@ void *ingot_planner_alloc(ingot_planner *planner, ingot_arena *arena, size_t cou
 bool ingot_planner_keep(ingot_planner *planner, const ingot_sketch *sketch, ingot_draft *out);
 void ingot_task_insert_after(ingot_planner *planner, ingot_task *place, ingot_task *task);
 void ingot_task_remove(ingot_planner *planner, ingot_task *task);
+
+/* Adding zeros with one slice set to a total becomes adding that slice. */
+void ingot_shrink_sums(ingot_planner *planner);
+
+/* A tensor that is set piece by piece, copied and dropped is built in the copy's place instead. */
+void ingot_move_copies(ingot_planner *planner);
 
 /* The sum of two tables of zeros with scatter-adds becomes one with all those scatter-adds. */
 void ingot_sink_scatters(ingot_planner *planner);

@@ -4,7 +4,7 @@
  * tables. Adding the rows straight to the sum saves filling and reading all but one of them.
  * A dense sum is left alone: added one by one to a running total, terms could be rounded away. */
 #include "base/dtype.h"
-#include "plan/planner.h"
+#include "plan/pattern.h"
 
 enum { MAX_MOVED = 64 }; /* keeps a long chain of sums linear */
 
@@ -24,26 +24,6 @@ static void count_uses(history *slots, const ingot_draft *draft, int change)
     for (int u = 0; u < draft->use_count; u++)
         if (draft->uses[u].slot != INGOT_NO_SLOT)
             slots[draft->uses[u].slot].uses_left += change;
-}
-
-/* The instruction that a task's only store stores, if that covers the buffer. */
-static const ingot_instr *whole_result(const ingot_task *task)
-{
-    const ingot_draft *draft = &task->draft;
-    if (task->kind != INGOT_WORK_LOOP || draft->box.reduced)
-        return NULL;
-    for (int i = 0; i < draft->instr_count - 1; i++)
-        if (ingot_instr_stores(&draft->instrs[i]))
-            return NULL;
-    const ingot_instr *store = &draft->instrs[draft->instr_count - 1];
-    if (store->opcode != INGOT_STORE || !draft->uses[store->ref].covers)
-        return NULL;
-    return &draft->instrs[store->args[0]];
-}
-
-static ingot_use *target_of(const ingot_task *task)
-{
-    return &task->draft.uses[task->draft.instrs[task->draft.instr_count - 1].ref];
 }
 
 static bool is_scatter_add(const ingot_task *task)
@@ -70,7 +50,7 @@ static bool can_sink(const ingot_planner *planner, const history *slots, int slo
     for (const ingot_task *scatter = term->scatters; scatter; scatter = scatter->next_scatter) {
         terms += ingot_box_points(&scatter->draft.box);
         if (++count > MAX_MOVED || terms > MAX_TERMS_PER_ELEMENT * elements ||
-            target_of(scatter)->dtype != term->dtype)
+            ingot_task_target(scatter)->dtype != term->dtype)
             return false;
         for (int u = 0; u < scatter->draft.use_count; u++) {
             const ingot_use *input = &scatter->draft.uses[u];
@@ -90,7 +70,7 @@ static ingot_task *move_scatters(ingot_planner *planner, history *slots, int slo
         ingot_task_remove(planner, scatter);
         ingot_task_insert_after(planner, place, scatter);
         scatter->position = sum->position;
-        target_of(scatter)->slot = target_of(sum)->slot;
+        ingot_task_target(scatter)->slot = ingot_task_target(sum)->slot;
         count_uses(slots, &scatter->draft, 1);
         place = scatter;
     }
@@ -101,25 +81,18 @@ static ingot_task *move_scatters(ingot_planner *planner, history *slots, int slo
 /* Returns true if the task has become unnecessary. */
 static bool sink_into(ingot_planner *planner, history *slots, ingot_task *task)
 {
-    const ingot_instr *sum = whole_result(task);
-    if (!sum || sum->opcode != INGOT_ADD || task->draft.use_count != 3)
+    const ingot_use *loads[2];
+    if (!ingot_task_is_whole_sum(planner, task, loads))
         return false;
-    const ingot_use result = *target_of(task);
-    int terms[2];
-    for (int t = 0; t < 2; t++) {
-        const ingot_instr *load = &task->draft.instrs[sum->args[t]];
-        if (load->opcode != INGOT_LOAD)
-            return false;
-        const ingot_use *term = &task->draft.uses[load->ref];
-        terms[t] = term->slot;
-        if (term->indirect || !ingot_same_elements(term, &result, task->draft.box.rank) ||
-            planner->batch->slots[term->slot].bytes != planner->batch->slots[result.slot].bytes ||
-            slots[term->slot].dtype != result.dtype ||
-            !can_sink(planner, slots, term->slot, result.slot))
-            return false;
-    }
-    if (terms[0] == terms[1])
+    const ingot_use result = *ingot_task_target(task);
+    const int terms[] = {loads[0]->slot, loads[1]->slot};
+    /* A narrow table rounds after each term, so the grouping of its terms would show. */
+    if (ingot_value_type(result.dtype) != result.dtype)
         return false;
+    for (int t = 0; t < 2; t++)
+        if (slots[terms[t]].dtype != result.dtype ||
+            !can_sink(planner, slots, terms[t], result.slot))
+            return false;
 
     ingot_task *place = task;
     for (int t = 0; t < 2; t++)
@@ -131,7 +104,7 @@ static bool sink_into(ingot_planner *planner, history *slots, ingot_task *task)
     ingot_sketch *sketch = planner->sketch;
     ingot_sketch_start(sketch, &task->draft.box);
     ingot_instr zero = {.opcode = INGOT_CONST,
-                        .type = sum->type,
+                        .type = result.dtype,
                         .args = {INGOT_NO_VALUE, INGOT_NO_VALUE, INGOT_NO_VALUE}};
     ingot_sketch_store(sketch, &result, ingot_sketch_add(sketch, zero));
     task->rewritten = true;
@@ -150,14 +123,13 @@ static void note(history *slots, ingot_task *task)
         if (use->writes)
             slots[use->slot].written_at = task->position;
     }
-    const ingot_instr *fill = whole_result(task);
-    if (fill && fill->opcode == INGOT_CONST && fill->literal.integer == 0) {
-        history *zeros = &slots[target_of(task)->slot];
+    if (ingot_task_is_zero_fill(task)) {
+        history *zeros = &slots[ingot_task_target(task)->slot];
         zeros->sparse = true;
-        zeros->dtype = target_of(task)->dtype;
+        zeros->dtype = ingot_task_target(task)->dtype;
         zeros->scatters = NULL;
-    } else if (adds && slots[target_of(task)->slot].sparse) {
-        history *zeros = &slots[target_of(task)->slot];
+    } else if (adds && slots[ingot_task_target(task)->slot].sparse) {
+        history *zeros = &slots[ingot_task_target(task)->slot];
         *(zeros->scatters ? &zeros->last_scatter->next_scatter : &zeros->scatters) = task;
         zeros->last_scatter = task;
         task->next_scatter = NULL;

@@ -287,6 +287,7 @@ def train(p):
         f"(a.relu() + {{}}.mean({dim}, keepdim=True))",
         f"torch.cat([{{}}, a], {dim}).narrow({dim}, 1, {shape[dim]})",
         "{}.clone().mul_(0.5).add_(b)",
+        f"({{}} + sum(a.narrow({dim}, t % {shape[dim]}, 1) for t in range(4)) / 4)",
     ]
     if len(shape) == 2:
         layers += [f"({{}} + F.embedding(indices({p.seed()}, ({shape[0]},), 0, {shape[0]}), a))"]
