@@ -13,6 +13,7 @@
 enum {
     WORTH_COMPILING = 1 << 16,      /* when a kernel is launched again */
     WORTH_COMPILING_ONCE = 1 << 26, /* even if it never is */
+    POINTS_PER_RUN = 64, /* what starting a run of lanes costs the interpreter, however short */
     WANTED_ROWS = 16,
 };
 
@@ -98,9 +99,13 @@ static ingot_error *compile_now(const prepared *own, version *wanted, const char
     return wanted->job ? ingot_job_build(wanted->job) : ingot_error_no_memory();
 }
 
-static void compile_if_hot(const prepared *own, version *wanted, const ingot_kernel *kernel,
+static void compile_if_hot(const prepared *own, version *wanted, const ingot_launch *launch,
                            double points)
 {
+    const ingot_kernel *kernel = launch->kernel;
+    int64_t lanes = launch->sizes[own->schedule.lane];
+    if (lanes < POINTS_PER_RUN)
+        points *= (double)POINTS_PER_RUN / (double)lanes;
     double work = points * own->cost;
     if (work < WORTH_COMPILING)
         return;
@@ -130,7 +135,7 @@ static ingot_error *launch(ingot_engine *engine, const ingot_launch *launch)
         err =
             ingot_error_wrap(compile_now(own, wanted, launch->kernel->name), "INGOT_TIER=compiled");
     else if (ingot_rt.settings.tier == INGOT_TIER_AUTO)
-        compile_if_hot(own, wanted, launch->kernel, points);
+        compile_if_hot(own, wanted, launch, points);
 
     for (int b = 0; b < ir->binding_count && !err; b++) {
         ingot_access writes = launch->overwritten >> b & 1 ? INGOT_OVERWRITE : INGOT_UPDATE;

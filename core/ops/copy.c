@@ -1,6 +1,9 @@
 /* copy.c: ops that convert and rearrange elements. */
-#include "ops/access.h"
+#include "ops/indexing.h"
 #include "ops/promotion.h"
+
+/* Fewer are copied one by one, and each may then fuse with what computes it. */
+enum { FEWEST_GATHERED_PIECES = 8 };
 
 static void lower_copy(ingot_call *c)
 {
@@ -66,6 +69,9 @@ static void lower_cat(ingot_call *c)
     ingot_tensor plan = {0};
     int dim = plan_cat(c, pieces, &plan);
     ingot_tensor out = ingot_output(c, &plan);
+    if (ingot_builder_ok(&c->builder) && pieces->count >= FEWEST_GATHERED_PIECES &&
+        ingot_gather_pieces(c, &out, pieces, dim))
+        return;
     int64_t start = 0;
     for (int i = 0; i < pieces->count && ingot_builder_ok(&c->builder); i++) {
         const ingot_tensor *piece = &pieces->list[i].tensor;

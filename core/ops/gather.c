@@ -101,6 +101,44 @@ static void lower_flip(ingot_call *c)
     ingot_close(c);
 }
 
+static bool differ_only_in_offset(const ingot_tensor *a, const ingot_tensor *b)
+{
+    return a->buffer == b->buffer && a->dtype == b->dtype && ingot_same_shape(a, b) &&
+           memcmp(a->strides, b->strides, (size_t)a->rank * sizeof *a->strides) == 0;
+}
+
+bool ingot_gather_pieces(ingot_call *c, const ingot_tensor *out, const ingot_arg *pieces, int dim)
+{
+    ingot_tensor source = pieces->list[0].tensor;
+    if (source.rank == INGOT_MAX_RANK || source.dtype != out->dtype || !ingot_numel(&source))
+        return false;
+    for (int i = 0; i < pieces->count; i++) {
+        const ingot_tensor *piece = &pieces->list[i].tensor;
+        if (!differ_only_in_offset(piece, &source) || !ingot_tensor_fits(piece))
+            return false;
+    }
+    ingot_tensor table =
+        ingot_new_tensor(&c->builder, INGOT_I64, 1, &(int64_t){pieces->count}, NULL);
+    int64_t *offsets = ingot_poke(&c->builder, &table);
+    for (int i = 0; i < pieces->count && offsets; i++)
+        offsets[i] = pieces->list[i].tensor.offset;
+    source.offset = 0;
+    int64_t spare_bytes = (int64_t)ingot_buffer_size(source.buffer) - ingot_tensor_end(&source);
+    int64_t starts = spare_bytes / ingot_dtype_size(source.dtype) + 1;
+
+    ingot_tensor first_place = ingot_narrow(out, dim, 0, source.sizes[dim]);
+    ingot_tensor places = ingot_unsqueeze(&first_place, 1);
+    places.sizes[0] = pieces->count;
+    places.strides[0] = source.sizes[dim] * out->strides[dim];
+    table = ingot_along(&table, 0, places.rank);
+    ingot_open(c, &places, 0);
+    ingot_value offset =
+        ingot_index(&c->builder, load(c, &table), starts, ingot_part_count(&source));
+    write_gathered(c, &places, &source, offset);
+    ingot_close(c);
+    return true;
+}
+
 const ingot_row ingot_gather_rows[] = {
     {"embedding", "TTIII", .lower = lower_embedding},
     {"index_select index_select.out", "TXT", .lower = lower_index_select},

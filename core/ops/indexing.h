@@ -34,4 +34,8 @@ bool ingot_require_range(ingot_call *c, const ingot_tensor *index, int64_t low, 
 /* Within a node: the offset of the picked element, for a part (ingot_any_part) of `picked`. */
 ingot_value ingot_picked_offset(ingot_call *c, const ingot_indexing *indexing);
 
+/* Joins views that differ only in where they start, as a batch of `data[i]` does, in one gather
+ * whose plan does not depend on the places. False, with nothing done, for any other pieces. */
+bool ingot_gather_pieces(ingot_call *c, const ingot_tensor *out, const ingot_arg *pieces, int dim);
+
 #endif

@@ -62,6 +62,10 @@ static inline bool ingot_builder_ok(const ingot_builder *b)
 ingot_tensor ingot_new_tensor(ingot_builder *b, ingot_dtype dtype, int rank, const int64_t *sizes,
                               const int64_t *strides);
 
+/* The byte after the tensor's last one; 0 if it is empty, INT64_MAX if it makes no sense. */
+int64_t ingot_tensor_end(const ingot_tensor *tensor);
+bool ingot_tensor_fits(const ingot_tensor *tensor); /* in its buffer */
+
 /* The real (0) or imaginary (1) part of a complex tensor. */
 ingot_tensor ingot_part(const ingot_tensor *tensor, int part);
 

@@ -11,8 +11,4 @@ void ingot_builder_fail(ingot_builder *b, ingot_error *error);
 /* Adds a node made of the builder's sizes, instructions and uses. NULL after a failure. */
 ingot_node *ingot_stage_node(ingot_builder *b, ingot_work_kind kind);
 
-/* The byte after the tensor's last one; 0 if it is empty, INT64_MAX if it makes no sense. */
-int64_t ingot_tensor_end(const ingot_tensor *tensor);
-bool ingot_tensor_fits(const ingot_tensor *tensor);
-
 #endif

@@ -59,6 +59,33 @@ def test_sums_of_slices_have_stocks_bits(device, dtype):
         assert all(map(torch.equal, actual, expected)), seed
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.complex64, torch.bool])
+@pytest.mark.parametrize("along", range(3))
+@pytest.mark.parametrize("dim", range(3))
+def test_many_slices_of_one_tensor_are_joined(device, dtype, along, dim):
+    def join(where):
+        data = put(noise(9, 10, 22).relu().to(dtype), where)[1:, :, ::2]
+        starts = integers(7, 12).tolist()
+        return [
+            torch.stack([data.select(along, start) for start in starts], dim),
+            torch.cat([data.narrow(along, start, 2) for start in starts], dim),
+            torch.stack([data[start, 3, along] for start in starts]),
+        ]
+
+    assert_matches_cpu(join, device, rtol=0, atol=0)
+
+
+def test_shuffled_batches_of_rows_share_one_plan(device):
+    data = noise(500, 7)
+    on_device = put(data, device)
+    plans = []
+    for rows in integers(500, 6, 20).tolist():
+        batch = torch.stack([on_device[row] for row in rows]) * 2
+        assert torch.equal(batch.cpu(), data[rows] * 2)
+        plans.append(torch.ingot.stats()["plans_built"])
+    assert plans[-1] == plans[0]
+
+
 def scan(device, length):
     x = put(noise(8, length, 32), device).requires_grad_()
     state, out = torch.zeros(8, 32, device=device), torch.zeros_like(x)

@@ -1,5 +1,6 @@
 // copy.cpp: moving values onto the device, off it, and within it.
 #include "fallback.h"
+#include "layouts.h"
 #include "loan.h"
 #include "lowered.h"
 #include "numbers.h"
@@ -7,6 +8,8 @@
 #include "registration.h"
 
 #include <ATen/ops/imag.h>
+
+#include <cstring>
 
 namespace ingot
 {
@@ -60,8 +63,36 @@ bool record_signed_copy(const at::Tensor &target, const at::Tensor &source)
     return true;
 }
 
+bool is_run_of_bytes(const at::Tensor &tensor)
+{
+    return is_plain(tensor) && (tensor.is_cpu() || tensor.is_privateuseone()) &&
+           tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() &&
+           !tensor._is_zerotensor() &&
+           tensor.storage_offset() * tensor.itemsize() + tensor.nbytes() <=
+               tensor.storage().nbytes();
+}
+
+// For a small transfer, a loan and PyTorch's copy cost far more than moving the bytes.
+bool transfer_bytes(const at::Tensor &target, const at::Tensor &source, ingot_access access)
+{
+    constexpr size_t most_bytes = 64 << 10;
+    if (target.device() == source.device() || target.dtype() != source.dtype() ||
+        !is_run_of_bytes(target) || !is_run_of_bytes(source) || target.sizes() != source.sizes() ||
+        target.nbytes() == 0 || target.nbytes() > most_bytes)
+        return false;
+    const auto mapped = [](const at::Tensor &tensor, ingot_access how) {
+        return map_storage(storage_of(tensor), how) + tensor.storage_offset() * tensor.itemsize();
+    };
+    const void *from = source.is_cpu() ? source.const_data_ptr() : mapped(source, INGOT_READ);
+    void *to = target.is_cpu() ? target.mutable_data_ptr() : mapped(target, access);
+    std::memmove(to, from, target.nbytes());
+    return true;
+}
+
 void copy_on_host(const at::Tensor &target, const at::Tensor &source, ingot_access access)
 {
+    if (transfer_bytes(target, source, access))
+        return;
     Loan loan;
     const at::Tensor from = source.is_privateuseone() ? loan.lend(source, INGOT_READ) : source;
     const at::Tensor to = target.is_privateuseone() ? loan.lend(target, access) : target;
