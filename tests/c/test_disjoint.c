@@ -1,15 +1,9 @@
 /* Uses that are said to be disjoint share no element, by counting them all. */
+#include "chance.h"
 #include "check.h"
 #include "plan/work.h"
 
 enum { RANK = 3, MAX_SIZE = 4, MAX_STRIDE = 24, ROOM = 512 };
-
-static int64_t below(int64_t limit)
-{
-    static uint64_t state = 1;
-    state = state * 6364136223846793005ULL + 1442695040888963407ULL;
-    return (int64_t)(state >> 33) % limit;
-}
 
 static int64_t element_at(const ingot_use *use, const int64_t *sizes, int64_t point)
 {

@@ -1,19 +1,13 @@
 /* test_ops_arguments.c: every op gets seeded nonsense for arguments, and must record or decline it.
  * What it records must run, within its buffers. This test is at its best under the sanitizers. */
 #include "base/alloc.h"
+#include "chance.h"
 #include "check.h"
 #include "ops/table.h"
 
 enum { CALLS_PER_OP = 400, MAX_ARGS = 20, MAX_ITEMS = 3, BUFFERS = 6, BUFFER_BYTES = 8192 };
 
 static ingot_buffer *buffers[BUFFERS];
-
-static int64_t below(int64_t limit)
-{
-    static uint64_t state = 1;
-    state = state * 6364136223846793005U + 1442695040888963407U;
-    return (int64_t)((state >> 33) % (uint64_t)limit);
-}
 
 static bool rarely(void)
 {

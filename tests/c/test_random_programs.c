@@ -2,6 +2,7 @@
  * whole numbers, so every order of summation gives the same bits. INGOT_TEST_SEEDS asks for more.
  */
 #include "base/numeric.h"
+#include "chance.h"
 #include "programs.h"
 
 enum { RANK = 3, POOL = 7, STEPS = 40, MODULUS = 11, EXACT = 1 << 24 };
@@ -19,14 +20,7 @@ typedef struct {
 
 static variable pool[POOL];
 static int64_t shape[RANK];
-static uint64_t state;
 static int seed;
-
-static int64_t pick(int64_t count)
-{
-    state = state * 6364136223846793005ULL + 1442695040888963407ULL;
-    return (int64_t)(state >> 33) % count;
-}
 
 static int64_t count_of(const ingot_tensor *tensor)
 {
@@ -63,7 +57,7 @@ static void upload(variable *v)
     void *data = NULL;
     CHECK_OK(ingot_buffer_map(v->whole.buffer, INGOT_OVERWRITE, &data));
     for (int64_t i = 0; i < count_of(&v->whole); i++)
-        ((float *)data)[i] = v->model[i] = (float)(pick(7) - 3);
+        ((float *)data)[i] = v->model[i] = (float)(below(7) - 3);
     v->bound = 3;
 }
 
@@ -79,22 +73,22 @@ static void verify(const variable *v)
 static bool try_view(variable *v, const int64_t *sizes, bool exact, operand *out)
 {
     ingot_tensor t = v->whole;
-    int first = (int)pick(RANK);
-    int second = pick(3) ? first : (int)pick(RANK);
+    int first = (int)below(RANK);
+    int second = below(3) ? first : (int)below(RANK);
     t.sizes[first] = v->whole.sizes[second];
     t.sizes[second] = v->whole.sizes[first];
     t.strides[first] = v->whole.strides[second];
     t.strides[second] = v->whole.strides[first];
-    if (!pick(4) && ingot_volume(RANK, sizes, INGOT_ALL_DIMS) <= count_of(&t)) {
+    if (!below(4) && ingot_volume(RANK, sizes, INGOT_ALL_DIMS) <= count_of(&t)) {
         t = view(t, 0, RANK, sizes, (int64_t[]){sizes[1] * sizes[2], sizes[2], 1});
-        t.offset = pick(2) * pick(count_of(&v->whole) - count_of(&t) + 1);
+        t.offset = below(2) * below(count_of(&v->whole) - count_of(&t) + 1);
     }
     for (int d = 0; d < RANK; d++) {
-        int64_t size = !exact && (t.sizes[d] < sizes[d] || !pick(8)) ? 1 : sizes[d];
+        int64_t size = !exact && (t.sizes[d] < sizes[d] || !below(8)) ? 1 : sizes[d];
         if (size > t.sizes[d])
             return false;
-        int64_t step = 2 * size - 1 <= t.sizes[d] ? 1 + pick(2) : 1;
-        t.offset += pick(t.sizes[d] - (size - 1) * step) * t.strides[d];
+        int64_t step = 2 * size - 1 <= t.sizes[d] ? 1 + below(2) : 1;
+        t.offset += below(t.sizes[d] - (size - 1) * step) * t.strides[d];
         t.sizes[d] = size;
         t.strides[d] *= step;
     }
@@ -107,7 +101,7 @@ static int newest;
 static operand any_view(const int64_t *sizes)
 {
     operand x;
-    CHECK(try_view(&pool[pick(2) ? newest : pick(POOL)], sizes, false, &x));
+    CHECK(try_view(&pool[below(2) ? newest : below(POOL)], sizes, false, &x));
     return x;
 }
 
@@ -210,7 +204,7 @@ static bool index_rows(op *o, operand *table)
         return false;
     table->tensor = view(*whole, 0, RANK, o->sizes, (int64_t[]){0, whole->strides[1], 1});
     for (int64_t r = 0; r < o->sizes[0]; r++)
-        o->rows[r] = pick(whole->sizes[0]);
+        o->rows[r] = below(whole->sizes[0]);
     o->index =
         view(indices((int)o->sizes[0], o->rows), 0, SHAPE(o->sizes[0], 1, 1), (int64_t[]){1, 1, 1});
     return true;
@@ -224,7 +218,7 @@ static double bound_of(op *o)
     double bound = o->primitive == INGOT_MUL ? (x + 1) * (y + 1) : x + y + 1;
     if (bound >= EXACT)
         return 0;
-    o->wraps = o->kind != FILL && (bound > 200 || !pick(6));
+    o->wraps = o->kind != FILL && (bound > 200 || !below(6));
     bound = (o->wraps ? MODULUS : bound) * (double)(ingot_volume(RANK, o->sizes, o->dims) + 1);
     bound += o->kind == SCATTER ? o->out.owner->bound : 0;
     return bound < EXACT ? bound : 0;
@@ -234,22 +228,22 @@ static void random_op(op_kind kind)
 {
     static const ingot_opcode primitives[] = {INGOT_ADD, INGOT_ADD, INGOT_MUL, INGOT_MAX};
     op o = {
-        .kind = kind, .primitive = primitives[pick(4)], .fold = pick(2) ? INGOT_ADD : INGOT_MAX};
-    const int64_t *like_sizes = pick(2) ? shape : pool[newest].whole.sizes;
+        .kind = kind, .primitive = primitives[below(4)], .fold = below(2) ? INGOT_ADD : INGOT_MAX};
+    const int64_t *like_sizes = below(2) ? shape : pool[newest].whole.sizes;
     int64_t out_sizes[RANK];
-    o.dims = kind == SCATTER ? 1 : kind == REDUCE || kind == NORMALISE ? (unsigned)pick(7) + 1 : 0;
+    o.dims = kind == SCATTER ? 1 : kind == REDUCE || kind == NORMALISE ? (unsigned)below(7) + 1 : 0;
     for (int d = 0; d < RANK; d++) {
-        o.sizes[d] = pick(12) ? like_sizes[d] : 1 + pick(like_sizes[d]);
+        o.sizes[d] = below(12) ? like_sizes[d] : 1 + below(like_sizes[d]);
         out_sizes[d] = kind == REDUCE && o.dims >> d & 1 ? 1 : o.sizes[d];
     }
     o.x = any_view(o.sizes);
     o.y = any_view(o.sizes);
-    int target = kind == SCATTER && pick(4) ? newest : (int)pick(POOL);
+    int target = kind == SCATTER && below(4) ? newest : (int)below(POOL);
     variable fresh = {.model = NULL};
     o.out.owner = &pool[target];
-    if (kind != SCATTER && !pick(5) && count_of(&o.x.tensor) == ingot_volume(RANK, out_sizes, 7)) {
+    if (kind != SCATTER && !below(5) && count_of(&o.x.tensor) == ingot_volume(RANK, out_sizes, 7)) {
         o.out = o.x;
-    } else if (kind != SCATTER && (pick(4) || !try_view(&pool[target], out_sizes, true, &o.out))) {
+    } else if (kind != SCATTER && (below(4) || !try_view(&pool[target], out_sizes, true, &o.out))) {
         fresh = new_variable(out_sizes);
         o.out = (operand){&fresh, fresh.whole};
     }
@@ -274,33 +268,33 @@ static void run_program(bool large)
     static const int64_t small_sizes[] = {1, 2, 3, 4, 6, 9, 17};
     static const int64_t large_shapes[][RANK] = {
         {64, 64, 64}, {2, 9001, 4}, {300, 3, 41}, {5, 2, 7001}};
-    state = (uint64_t)seed * 0x9e3779b97f4a7c15ULL;
-    const int64_t *large_shape = large_shapes[pick(4)];
+    chance_state = (uint64_t)seed * 0x9e3779b97f4a7c15ULL;
+    const int64_t *large_shape = large_shapes[below(4)];
     for (int d = 0; d < RANK; d++)
-        shape[d] = large ? large_shape[d] : small_sizes[pick(7)];
+        shape[d] = large ? large_shape[d] : small_sizes[below(7)];
     for (int v = 0; v < POOL; v++) {
         int64_t sizes[RANK];
         for (int d = 0; d < RANK; d++)
-            sizes[d] = pick(4) ? shape[d] : 1;
+            sizes[d] = below(4) ? shape[d] : 1;
         pool[v] = new_variable(sizes);
         upload(&pool[v]);
     }
     newest = 0;
     for (int step = 0; step < STEPS; step++) {
-        int64_t choice = pick(30);
+        int64_t choice = below(30);
         if (choice == 0)
-            upload(&pool[pick(POOL)]);
+            upload(&pool[below(POOL)]);
         else if (choice == 1)
-            verify(&pool[pick(POOL)]);
+            verify(&pool[below(POOL)]);
         else
-            random_op(choice < 14 ? MAP : (op_kind)pick(KIND_COUNT));
+            random_op(choice < 14 ? MAP : (op_kind)below(KIND_COUNT));
         if (choice >= 14 && choice < 18) {
             random_op(FILL);
             random_op(SCATTER);
         }
     }
     for (int v = 0; v < POOL; v++) {
-        if (pick(3))
+        if (below(3))
             verify(&pool[v]);
         discard(&pool[v]);
     }
