@@ -35,14 +35,24 @@ def _no_kernel_is_refused():
     assert torch.ingot.stats()["kernels_refused"] == before
 
 
+def launches():
+    return torch.ingot.stats()["kernels_launched"][ENGINE]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _the_engine_is_used(request):
+    yield
+    assert launches() > request.session.testscollected  # the check below adds one to each test
+
+
 @pytest.fixture(autouse=True)
 def _the_engine_still_works():
     """A GPU that timed out leaves all later tests to the CPU, and the suites ignore warnings."""
     yield
     x = torch.tensor([1.0, 2.0], device="cpu").to("ingot")
-    before = torch.ingot.stats()["kernels_launched"][ENGINE]
+    before = launches()
     assert x.neg().tolist() == [-1.0, -2.0]
-    assert torch.ingot.stats()["kernels_launched"][ENGINE] > before
+    assert launches() > before
 
 
 def pytest_terminal_summary(terminalreporter):
