@@ -10,7 +10,7 @@ TYPED_FILES := $(filter src/% bench/% examples/%,$(PYTHON_FILES))
 CPP_FILES := $(sort $(filter %.cpp,$(NATIVE_FILES)))
 TIDIED := $(if $(CPP_FILES),lint-cpp) $(patsubst %,$(BUILD)/%.tidy,$(filter %.c,$(NATIVE_FILES)))
 TIDY_INPUTS := .clang-tidy $(shell find $(wildcard bench core src tests) -name '*.h' -o -name '*.hpp')
-TORCH_HEADERS = $(shell $(VENV)/bin/python -c \
+TORCH_HEADERS = $(shell "$(VENV)/bin/python" -c \
 	'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')/include
 
 .PHONY: lint lint-format lint-python lint-tidy lint-cpp
@@ -18,19 +18,19 @@ lint: $(LINTERS_READY)
 	@$(MAKE) $(IN_PARALLEL) --keep-going lint-format lint-python lint-tidy
 
 lint-format:
-	$(if $(NATIVE_FILES),@$(VENV)/bin/clang-format --dry-run --Werror $(NATIVE_FILES))
+	$(if $(NATIVE_FILES),@"$(VENV)/bin/clang-format" --dry-run --Werror $(NATIVE_FILES))
 
 lint-python:
-	$(if $(PYTHON_FILES),@$(VENV)/bin/ruff check $(PYTHON_FILES))
-	$(if $(PYTHON_FILES),@$(VENV)/bin/ruff format --check $(PYTHON_FILES))
-	$(if $(TYPED_FILES),@$(VENV)/bin/mypy $(TYPED_FILES))
+	$(if $(PYTHON_FILES),@"$(VENV)/bin/ruff" check $(PYTHON_FILES))
+	$(if $(PYTHON_FILES),@"$(VENV)/bin/ruff" format --check $(PYTHON_FILES))
+	$(if $(TYPED_FILES),@"$(VENV)/bin/mypy" $(TYPED_FILES))
 
 lint-tidy: $(TIDIED)
 
 # Checks the first prerequisite, compiled with the flags $1 and the target's own TIDY_FLAGS.
 define tidy
 @echo clang-tidy $<
-@$(VENV)/bin/clang-tidy --quiet $< -- $1 $(TIDY_FLAGS)
+@"$(VENV)/bin/clang-tidy" --quiet $< -- $1 $(TIDY_FLAGS)
 @mkdir -p $(@D) && touch $@
 endef
 
@@ -45,5 +45,5 @@ lint-cpp:
 	@echo clang-tidy $(notdir $(CPP_FILES))
 	@mkdir -p $(BUILD)
 	@printf '#include "%s" // NOLINT(bugprone-suspicious-include)\n' $(CPP_FILES) >$(CPP_UNIT)
-	@$(VENV)/bin/clang-tidy --quiet --config-file=.clang-tidy $(CPP_UNIT) -- -std=c++20 -Wall -Wextra \
-		-DAT_PER_OPERATOR_HEADERS -I. -Icore/include -isystem $(TORCH_HEADERS)
+	@"$(VENV)/bin/clang-tidy" --quiet --config-file=.clang-tidy $(CPP_UNIT) -- -std=c++20 -Wall -Wextra \
+		-DAT_PER_OPERATOR_HEADERS -I. -Icore/include -isystem "$(TORCH_HEADERS)"

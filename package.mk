@@ -27,13 +27,13 @@ uninstall:
 
 BUILDER := $(BUILD)/builder
 $(BUILDER): | $(VENV_READY)
-	$(VENV)/bin/python -m pip install --quiet --no-compile --target $@ build
+	"$(VENV)/bin/python" -m pip install --quiet --no-compile --target $@ build
 
 # The wheel is built from the sdist, which shows that the sdist is complete.
 .PHONY: dist
 dist: | $(BUILDER)
 	rm -rf dist
-	PYTHONPATH=$(BUILDER) $(VENV)/bin/python -m build --outdir dist .
+	PYTHONPATH=$(BUILDER) "$(VENV)/bin/python" -m build --outdir dist .
 
 # On Linux, PyPI's is a CUDA build.
 NEWER_TORCH ?= torch==2.14.1
@@ -46,10 +46,10 @@ test-package: built dist
 	INGOT_TEST_NEWER_TORCH='$(NEWER_TORCH)' $(IN_VENV) python -m pytest $(PYTEST_FLAGS) \
 		tests/package/test_install.py tests/package/test_c_library.py
 
-CONDA_PREFIX_FOR_TEST ?= $(abspath $(BUILD))/conda
+CONDA_PREFIX_FOR_TEST ?= $(BUILD)/conda
 $(CONDA_PREFIX_FOR_TEST):
-	$(or $(MICROMAMBA),micromamba) create --yes --prefix $@ --override-channels \
+	$(or $(MICROMAMBA),micromamba) create --yes --prefix "$(abspath $@)" --override-channels \
 		--channel conda-forge '$(CONDA_TORCH)' pip setuptools scikit-learn tqdm
 
 test-offline: dist | $(CONDA_PREFIX_FOR_TEST)
-	tests/package/offline.sh $(CONDA_PREFIX_FOR_TEST)/bin/python dist/*.tar.gz
+	tests/package/offline.sh "$(abspath $(CONDA_PREFIX_FOR_TEST))/bin/python" dist/*.tar.gz

@@ -20,7 +20,9 @@ LUDWIG_VENV := .venv-ludwig
 LUDWIG_READY := $(LUDWIG_VENV)/.has-ludwig
 endif
 
-activate = PATH="$(abspath $1)/bin:$$PATH" PYTHONPATH="$(CURDIR)/src"
+# Unlike abspath, this takes a path with spaces for one path.
+absolute = $(if $(filter /%,$(firstword $1)),$1,$(CURDIR)/$1)
+activate = PATH="$(call absolute,$1)/bin:$$PATH" PYTHONPATH="$(CURDIR)/src"
 IN_VENV := $(call activate,$(VENV))
 IN_APPS := $(call activate,$(APPS_VENV))
 IN_LUDWIG := $(call activate,$(LUDWIG_VENV))
@@ -49,7 +51,7 @@ MICROMAMBA ?= $(shell command -v micromamba)
 LUDWIG_PYTHON ?= $(shell for python in $(PYTHON) python3.12 python3.13; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null \
 	&& echo $$python && break; done)
-FROM_CONDA_FORGE = $(MICROMAMBA) create --yes --prefix $(abspath .venv-ludwig) --override-channels \
+FROM_CONDA_FORGE = $(MICROMAMBA) create --yes --prefix "$(CURDIR)/.venv-ludwig" --override-channels \
 	--channel conda-forge python=3.12 pip 'py$(subst ==,=,$(TORCH))=cpu*' torchvision
 FROM_PYTHON = $(or $(LUDWIG_PYTHON),$(error Ludwig needs Python 3.12 or later: name one with \
 	LUDWIG_PYTHON=, or install micromamba. `make apps-core` does without Ludwig)) -m venv .venv-ludwig

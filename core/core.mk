@@ -60,7 +60,7 @@ test-threads: $(addprefix $(BUILD)/tests/c/test_,compiler threads)
 # RUNNER is for an emulator.
 test-c test-threads:
 	@for test in $^; do echo $$test; \
-		INGOT_CACHE_DIR=$(abspath $(BUILD))/cache $(RUNNER) $$test || exit 1; done
+		INGOT_CACHE_DIR="$(abspath $(BUILD))/cache" $(RUNNER) $$test || exit 1; done
 
 .SECONDARY: $(EMBEDS)
 -include $(CORE_OBJECTS:.o=.d) $(C_TESTS:=.d) $(C_TEST_SUPPORT:.o=.d)
