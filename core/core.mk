@@ -8,6 +8,12 @@ LIBRARY := $(BUILD)/libingot.$(SHARED_SUFFIX)
 
 # Both CPU tiers must round alike, so nothing is contracted into an FMA. See core/cpu/library.c.
 MATH_FLAGS := -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv -fno-strict-aliasing
+# Linked with one of these, the library would make its host flush denormals.
+FAST_MATH := -Ofast -ffast-math -funsafe-math-optimizations -fassociative-math -freciprocal-math \
+	-ffinite-math-only -fno-signed-zeros -fsingle-precision-constant -mfpmath=387 -mdaz-ftz
+override CC := $(filter-out $(FAST_MATH),$(CC))
+override CFLAGS := $(filter-out $(FAST_MATH),$(CFLAGS))
+override LDFLAGS := $(filter-out $(FAST_MATH),$(LDFLAGS))
 CORE_FLAGS := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -Icore -Icore/include -I$(BUILD)/embed \
 	-fPIC -fvisibility=hidden -pthread -Wall -Wextra -Wshadow -Wno-psabi $(MATH_FLAGS)
 CORE_LIBS := -pthread -lm -ldl
@@ -32,7 +38,7 @@ $(BUILD)/embed/%.inc: core/%
 
 $(BUILD)/%.o: %.c | $(EMBEDS)
 	@mkdir -p $(@D)
-	$(CC) $(CORE_FLAGS) $(ISA_FLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	$(CC) $(CORE_FLAGS) $(ISA_FLAGS) $(CFLAGS) $(MATH_FLAGS) -MMD -MP -c $< -o $@
 
 # Otherwise a program linked against the library would look for it in the build folder.
 NAME_FLAGS_dylib := -Wl,-install_name,@rpath/libingot.dylib

@@ -3,11 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,7 +13,7 @@
 #include "base/environment.h"
 #include "base/runtime.h"
 
-enum { POLL_MS = 10, BACKGROUND_NICENESS = 15, OUTPUT_MAX = 1 << 20 };
+enum { POLL_MS = 10, OUTPUT_MAX = 1 << 20 };
 
 /* POSIX lets posix_spawn report a missing program by this status, and under qemu-user it does. */
 enum { EXEC_FAILED = 127 };
@@ -39,7 +37,7 @@ static short close_other_files(posix_spawn_file_actions_t *files)
 
 /* The child gets its own process group: the terminal's Ctrl-C is not for it, and it can be killed
  * together with its own children. */
-static int spawn(const char *const *argv, int output, pid_t *child)
+int ingot_process_spawn(const char *const *argv, int input, int output, pid_t *child)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -53,7 +51,10 @@ static int spawn(const char *const *argv, int output, pid_t *child)
         posix_spawnattr_setsigmask(&attributes, &none);
         posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
         posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
-        posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+        if (input < 0)
+            posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+        else
+            posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
         int flags = POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | close_other_files(&files);
         posix_spawnattr_setflags(&attributes, (short)flags);
         failure = posix_spawnp(child, argv[0], &files, &attributes, (char *const *)argv, environ);
@@ -61,16 +62,6 @@ static int spawn(const char *const *argv, int output, pid_t *child)
     }
     posix_spawn_file_actions_destroy(&files);
     return failure;
-}
-
-static void lower_priority(pid_t child)
-{
-#ifdef SCHED_IDLE
-    /* A merely nice process keeps its core to the end of its slice, while the host's threads wait.
-     */
-    sched_setscheduler(child, SCHED_IDLE, &(struct sched_param){0});
-#endif
-    setpriority(PRIO_PGRP, (id_t)child, BACKGROUND_NICENESS);
 }
 
 /* Waits briefly for output, and returns whether there was some. */
@@ -87,17 +78,23 @@ static bool drain(struct pollfd *pipe_end, int wait_ms, ingot_text *output)
     return got > 0;
 }
 
-static ingot_error *verdict(const char *program, int status)
+ingot_error *ingot_process_check_status(const char *program, int status)
 {
-    if (WIFSIGNALED(status))
-        return ingot_error_new(INGOT_ERROR_ENGINE, "%s died of signal %d", program,
-                               WTERMSIG(status));
-    if (WEXITSTATUS(status) == EXEC_FAILED)
+    if (status == EXEC_FAILED)
         return ingot_error_new(INGOT_ERROR_ENGINE, "cannot start %s: it ended with status %d",
                                program, EXEC_FAILED);
-    if (WEXITSTATUS(status))
-        return ingot_error_new(INGOT_ERROR_ENGINE, "%s ended with status %d", program,
-                               WEXITSTATUS(status));
+    return status ? ingot_error_new(INGOT_ERROR_ENGINE, "%s ended with status %d", program, status)
+                  : NULL;
+}
+
+ingot_error *ingot_process_check_patience(const ingot_process *process, double deadline)
+{
+    if ((process->cancel && atomic_load(process->cancel)) ||
+        (process->interruptible && ingot_interrupted()))
+        return ingot_error_new(INGOT_ERROR_ENGINE, "%s was cancelled", process->argv[0]);
+    if (ingot_waking_seconds() > deadline)
+        return ingot_error_new(INGOT_ERROR_ENGINE, "%s did not finish within %g s",
+                               process->argv[0], process->timeout_s);
     return NULL;
 }
 
@@ -109,22 +106,21 @@ static ingot_error *await(const ingot_process *process, pid_t child, int from, i
     /* The end of the output is not the test, since a fork of the host may hold the pipe open.
      * waitpid fails if the host reaps its children itself; the status is then taken to be 0. */
     while (waitpid(child, &status, WNOHANG) == 0) {
-        bool cancelled = (process->cancel && atomic_load(process->cancel)) ||
-                         (process->interruptible && ingot_interrupted());
-        if (cancelled || ingot_waking_seconds() > deadline) {
+        ingot_error *err = ingot_process_check_patience(process, deadline);
+        if (err) {
             kill(-child, SIGKILL);
             while (waitpid(child, &status, 0) < 0 && errno == EINTR)
                 continue;
-            if (cancelled)
-                return ingot_error_new(INGOT_ERROR_ENGINE, "%s was cancelled", process->argv[0]);
-            return ingot_error_new(INGOT_ERROR_ENGINE, "%s did not finish within %g s",
-                                   process->argv[0], process->timeout_s);
+            return err;
         }
         drain(&pipe_end, POLL_MS, output);
     }
     while (drain(&pipe_end, 0, output))
         continue;
-    return verdict(process->argv[0], status);
+    if (WIFSIGNALED(status))
+        return ingot_error_new(INGOT_ERROR_ENGINE, "%s died of signal %d", process->argv[0],
+                               WTERMSIG(status));
+    return ingot_process_check_status(process->argv[0], WEXITSTATUS(status));
 }
 
 ingot_error *ingot_process_run(const ingot_process *process, ingot_text *output)
@@ -135,7 +131,7 @@ ingot_error *ingot_process_run(const ingot_process *process, ingot_text *output)
     if (!failure) {
         fcntl(ends[0], F_SETFD, FD_CLOEXEC);
         fcntl(ends[1], F_SETFD, FD_CLOEXEC);
-        failure = spawn(process->argv, ends[1], &child);
+        failure = ingot_process_spawn(process->argv, -1, ends[1], &child);
         close(ends[1]);
         if (failure)
             close(ends[0]);
@@ -143,8 +139,6 @@ ingot_error *ingot_process_run(const ingot_process *process, ingot_text *output)
     if (failure)
         return ingot_error_new(INGOT_ERROR_ENGINE, "cannot start %s: %s", process->argv[0],
                                strerror(failure));
-    if (process->background)
-        lower_priority(child);
     ingot_error *err = await(process, child, ends[0], output);
     close(ends[0]);
     return err;

@@ -1,8 +1,9 @@
-/* process.h: child processes, started without a shell. Any thread may call this. */
+/* process.h: child processes. Any thread may call this. */
 #ifndef INGOT_PROCESS_H
 #define INGOT_PROCESS_H
 
 #include <stdatomic.h>
+#include <sys/types.h>
 
 #include "base/text.h"
 #include "ingot.h"
@@ -10,7 +11,6 @@
 typedef struct {
     const char *const *argv; /* ends with NULL; argv[0] is looked up on the PATH */
     double timeout_s;
-    bool background;           /* runs at a low priority */
     bool interruptible;        /* Ctrl-C cancels it */
     const atomic_bool *cancel; /* may be NULL */
 } ingot_process;
@@ -19,5 +19,16 @@ typedef struct {
  * It inherits none of the host's files.
  * On a timeout or cancellation the process and its children are killed. */
 ingot_error *ingot_process_run(const ingot_process *process, ingot_text *output);
+
+/* The parts that shell.c shares */
+
+/* `input` may be -1, for none. Returns an errno. */
+int ingot_process_spawn(const char *const *argv, int input, int output, pid_t *child);
+
+/* An error if the process is cancelled, or ingot_waking_seconds has passed `deadline`. */
+ingot_error *ingot_process_check_patience(const ingot_process *process, double deadline);
+
+/* An error unless `status` is 0. */
+ingot_error *ingot_process_check_status(const char *program, int status);
 
 #endif

@@ -1,6 +1,7 @@
 #include "base/settings.h"
 
 #include <ctype.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,11 +24,55 @@ const char *ingot_engine_name(ingot_engine_id engine)
     return (unsigned)engine < INGOT_ENGINE_COUNT ? engines[engine] : NULL;
 }
 
-/* An empty variable counts as unset. */
-static const char *variable(const char *name)
+static const char SPACE[] = " \t\r\n\v\f";
+
+typedef struct {
+    char text[INGOT_PATH_MAX + 1]; /* one more than a path may have, so that cutting it shows */
+} setting;
+
+static void trim(const char **start, const char **end)
 {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
+    while (*start < *end && strchr(SPACE, **start))
+        ++*start;
+    while (*start < *end && strchr(SPACE, (*end)[-1]))
+        --*end;
+}
+
+/* Without the white space and the quotes that a file of variables leaves round it. NULL if it is
+ * unset or empty. */
+static const char *variable(const char *name, setting *room)
+{
+    const char *start = getenv(name);
+    if (!start)
+        return NULL;
+    const char *end = start + strlen(start);
+    trim(&start, &end);
+    if (start < end && strchr("\"'", *start) && strchr(start + 1, *start) == end - 1) {
+        start++;
+        end--;
+        trim(&start, &end);
+    }
+    snprintf(room->text, sizeof room->text, "%.*s", (int)(end - start), start);
+    return start < end ? room->text : NULL;
+}
+
+char *ingot_next_word(char **rest)
+{
+    char *word = *rest + strspn(*rest, SPACE);
+    char *from = word;
+    char *to = word;
+    for (char quote = 0; *from && (quote || !strchr(SPACE, *from)); from++) {
+        if (*from == quote)
+            quote = 0;
+        else if (!quote && strchr("\"'", *from))
+            quote = *from;
+        else
+            *to++ = *from;
+    }
+    bool is_found = from > word;
+    *rest = *from ? from + 1 : from;
+    *to = '\0';
+    return is_found ? word : NULL;
 }
 
 static ingot_error *match(const char *name, const char *word, size_t length,
@@ -48,13 +93,13 @@ static ingot_error *match(const char *name, const char *word, size_t length,
 
 static ingot_error *read_choice(const char *name, const char *const *choices, int *out)
 {
-    const char *value = variable(name);
+    const char *value = variable(name, &(setting){""});
     return value ? match(name, value, strlen(value), choices, out) : NULL;
 }
 
 static ingot_error *read_topics(unsigned *out)
 {
-    const char *rest = variable("INGOT_DEBUG");
+    const char *rest = variable("INGOT_DEBUG", &(setting){""});
     while (rest && *(rest += strspn(rest, ", "))) {
         size_t length = strcspn(rest, ", ");
         int topic = 0;
@@ -106,7 +151,7 @@ static bool parse_size(const char *text, size_t *out)
 
 static ingot_error *read_size(const char *name, size_t *out)
 {
-    const char *value = variable(name);
+    const char *value = variable(name, &(setting){""});
     if (value && !parse_size(value, out))
         return ingot_error_new(INGOT_ERROR_VALUE, "%s: '%s' is not a size such as 2GB or 512MiB",
                                name, value);
@@ -133,7 +178,7 @@ ingot_error *ingot_read_cache_limit(size_t *out)
 
 static ingot_error *read_gpu_timeout(double *out)
 {
-    const char *value = variable("INGOT_GPU_TIMEOUT");
+    const char *value = variable("INGOT_GPU_TIMEOUT", &(setting){""});
     *out = 60;
     if (value && (*parse_number(value, out) || *out <= 0))
         return ingot_error_new(INGOT_ERROR_VALUE,
@@ -149,26 +194,46 @@ static ingot_error *join(const char *name, const char *head, const char *tail, c
     return ingot_error_new(INGOT_ERROR_VALUE, "%s is longer than %d bytes", name, INGOT_PATH_MAX);
 }
 
+/* Replaces a leading ~ or ~USER, as a shell would have done if the value had not been quoted. */
+static ingot_error *expand(const char *name, const char *value, char *out)
+{
+    if (value[0] != '~')
+        return join(name, value, "", out);
+    int length = (int)strcspn(value, "/");
+    const char *home = length == 1 ? getenv("HOME") : NULL;
+    if (!home) {
+        setting user;
+        snprintf(user.text, sizeof user.text, "%.*s", length - 1, value + 1);
+        const struct passwd *account = length == 1 ? getpwuid(getuid()) : getpwnam(user.text);
+        home = account ? account->pw_dir : NULL;
+    }
+    return home ? join(name, home, value + length, out) : join(name, value, "", out);
+}
+
+/* The folder that the variable names, followed by `tail`; `out` stays empty if it is unset. */
+static ingot_error *read_folder(const char *name, const char *tail, char *out)
+{
+    const char *value = variable(name, &(setting){""});
+    char folder[INGOT_PATH_MAX];
+    ingot_error *err = value ? expand(name, value, folder) : NULL;
+    if (err || !value)
+        return err;
+    /* The program may change directory later. */
+    char whole[2 * INGOT_PATH_MAX + 2] = "";
+    if (folder[0] != '/' && getcwd(whole, INGOT_PATH_MAX))
+        whole[strlen(whole)] = '/';
+    memcpy(whole + strlen(whole), folder, strlen(folder) + 1);
+    return join(name, whole, tail, out);
+}
+
 static ingot_error *read_cache_dir(char *out)
 {
-    const char *chosen = variable("INGOT_CACHE_DIR");
-    if (chosen && chosen[0] != '/') {
-        /* The program may change directory later. */
-        char here[INGOT_PATH_MAX + 1] = "";
-        if (getcwd(here, INGOT_PATH_MAX))
-            here[strlen(here)] = '/';
-        return join("INGOT_CACHE_DIR", here, chosen, out);
-    }
-    if (chosen)
-        return join("INGOT_CACHE_DIR", chosen, "", out);
-    const char *home = variable("HOME");
+    ingot_error *err = read_folder("INGOT_CACHE_DIR", "", out);
 #ifdef __APPLE__
-    return home ? join("HOME", home, "/Library/Caches/ingot", out) : NULL;
+    return err || *out ? err : read_folder("HOME", "/Library/Caches/ingot", out);
 #else
-    const char *shared = variable("XDG_CACHE_HOME");
-    if (shared)
-        return join("XDG_CACHE_HOME", shared, "/ingot", out);
-    return home ? join("HOME", home, "/.cache/ingot", out) : NULL;
+    err = err || *out ? err : read_folder("XDG_CACHE_HOME", "/ingot", out);
+    return err || *out ? err : read_folder("HOME", "/.cache/ingot", out);
 #endif
 }
 
@@ -177,7 +242,7 @@ ingot_error *ingot_settings_read(ingot_settings *out)
     *out = (ingot_settings){.engine = INGOT_ENGINE_AUTO};
     int tier = INGOT_TIER_AUTO;
     int sync = 0;
-    const char *compiler = variable("CC");
+    const char *compiler = variable("CC", &(setting){""});
     int for_the_host = 0;
     ingot_error *err = ingot_check_setting_names();
     err = err ? err : read_choice("INGOT_REPORT", switches, &for_the_host);
@@ -190,7 +255,7 @@ ingot_error *ingot_settings_read(ingot_settings *out)
     err = err ? err : ingot_read_cache_limit(&out->cache_limit);
     err = err ? err : read_gpu_timeout(&out->gpu_timeout_s);
     err = err ? err : read_cache_dir(out->cache_dir);
-    err = err ? err : join("CC", compiler ? compiler : "cc", "", out->compiler);
+    err = err ? err : expand("CC", compiler ? compiler : "cc", out->compiler);
     out->tier = (ingot_tier)tier;
     out->sync = sync;
     return err;

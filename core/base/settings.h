@@ -33,4 +33,7 @@ typedef struct {
 
 ingot_error *ingot_settings_read(ingot_settings *out);
 
+/* Cuts the next word off a command, which may quote it as for a shell. NULL at the end. */
+char *ingot_next_word(char **rest);
+
 #endif

@@ -32,7 +32,8 @@ static struct {
     pthread_t worker;
     bool started; /* and not yet joined */
     bool working, stopping;
-    bool idling; /* the current job runs at a low priority */
+    ingot_shell shell; /* the worker's, while it is working */
+    bool idling;       /* the shell runs at a low priority */
     ingot_job *waiting, *current;
     atomic_bool cancel;
     bool given_up;
@@ -65,7 +66,7 @@ ingot_job *ingot_job_new(const ingot_isa *isa, ingot_text *source)
     return job;
 }
 
-static ingot_error *build(ingot_job *job, ingot_process manner)
+static ingot_error *build(ingot_job *job, ingot_manner manner)
 {
     void *handle = NULL;
     ingot_error *err = ingot_library_build(job->isa, job->source.data, job->key, manner, &handle);
@@ -78,7 +79,7 @@ ingot_error *ingot_job_build(ingot_job *job)
     if (job->handle)
         return NULL;
     ingot_rt.stats.compiles++;
-    return build(job, (ingot_process){0});
+    return build(job, (ingot_manner){0});
 }
 
 ingot_compiled ingot_job_code(const ingot_job *job)
@@ -94,12 +95,23 @@ static void destroy(ingot_job *job)
     ingot_free(job);
 }
 
-static ingot_job *take_hottest(void)
+static ingot_job **find_hottest(void)
 {
     ingot_job **hottest = &queue.waiting;
     for (ingot_job **job = hottest; *job; job = &(*job)->next)
         if ((*job)->waste > (*hottest)->waste)
             hottest = job;
+    return hottest;
+}
+
+static bool can_idle(void)
+{
+    return (*find_hottest())->waste < URGENT_WASTE;
+}
+
+static ingot_job *take_hottest(void)
+{
+    ingot_job **hottest = find_hottest();
     ingot_job *job = *hottest;
     *hottest = job->next;
     return job;
@@ -111,14 +123,15 @@ static void enqueue(ingot_job *job)
     queue.waiting = job;
 }
 
-/* Ends when there is nothing to do, so an idle process has no thread of ours. */
+/* Ends when there is nothing to do, so an idle process has no thread of ours. Ends too when it
+ * needs another shell, which only the host's threads may open: the next request starts it again. */
 static void *serve(void *unused)
 {
     pthread_mutex_lock(&queue.lock);
-    while (queue.waiting && !queue.given_up && !queue.stopping) {
+    while (queue.waiting && !queue.given_up && !queue.stopping && !queue.shell.has_ended &&
+           queue.idling == can_idle()) {
         ingot_job *job = queue.current = take_hottest();
-        queue.idling = job->waste < URGENT_WASTE;
-        ingot_process manner = {.background = queue.idling, .cancel = &queue.cancel};
+        ingot_manner manner = {.shell = &queue.shell, .cancel = &queue.cancel};
         atomic_store(&queue.cancel, false);
         pthread_mutex_unlock(&queue.lock);
         ingot_error *err = build(job, manner);
@@ -134,6 +147,7 @@ static void *serve(void *unused)
         else if (cancelled)
             enqueue(job);
     }
+    ingot_shell_close(&queue.shell);
     queue.working = false;
     pthread_mutex_unlock(&queue.lock);
     return unused;
@@ -154,6 +168,7 @@ static void enter_child(void)
 {
     queue.started = queue.working = false;
     queue.current = NULL;
+    ingot_shell_close(&queue.shell);
     unlock_queue();
 }
 
@@ -170,6 +185,12 @@ static void start_worker(void)
         stops_at_exit = atexit(ingot_compiler_stop) == 0;
     if (queue.started)
         pthread_join(queue.worker, NULL);
+    queue.started = false;
+    queue.idling = can_idle();
+    queue.failure = ingot_shell_open(&queue.shell, queue.idling);
+    queue.given_up = queue.failure != NULL;
+    if (queue.given_up)
+        return;
     /* Signals are for the host's threads. */
     sigset_t all;
     sigset_t before;
@@ -177,6 +198,8 @@ static void start_worker(void)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     queue.started = queue.working = pthread_create(&queue.worker, NULL, serve, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!queue.started)
+        ingot_shell_close(&queue.shell);
 }
 
 ingot_error *ingot_job_request(ingot_job *job, double waste)

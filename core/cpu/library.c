@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -24,6 +25,7 @@ static const char *const FLAGS[] = {"-std=c11",
                                     "-fPIC",
                                     "-shared",
                                     "-pipe",
+                                    "-fno-fast-math",
                                     "-ffp-contract=off",
                                     "-fno-math-errno",
                                     "-fno-trapping-math",
@@ -31,6 +33,23 @@ static const char *const FLAGS[] = {"-std=c11",
                                     "-fno-strict-aliasing",
                                     "-Wno-psabi",
                                     NULL};
+
+/* CC may be a script that adds options of its own. */
+static const char GUARD[] =
+    "#if defined __FAST_MATH__ || defined __ASSOCIATIVE_MATH__ || defined __RECIPROCAL_MATH__ \\\n"
+    "    || defined __NO_SIGNED_ZEROS__ || __FINITE_MATH_ONLY__ || __FLT_EVAL_METHOD__ == 2\n"
+    "#error the compiler named by CC insists on fast or extended arithmetic\n"
+    "#endif\n";
+
+/* A library that was linked for fast math makes the thread that loads it flush denormals. */
+static void *open_library(const char *path)
+{
+    fenv_t before;
+    fegetenv(&before);
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    fesetenv(&before);
+    return handle;
+}
 
 ingot_hash ingot_library_key(const ingot_isa *isa, const char *source)
 {
@@ -73,20 +92,37 @@ void *ingot_library_load(ingot_hash key)
     bool intact = ingot_cache_read(record_path, &record) && record.length == sizeof hash &&
                   hash_file(path, &hash) && memcmp(record.data, &hash, sizeof hash) == 0;
     ingot_text_free(&record);
-    return intact ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    return intact ? open_library(path) : NULL;
 }
 
 static ingot_error *write_source(const char *path, const char *source)
 {
     FILE *file = fopen(path, "w");
     /* GCC passes the file's name to the assembler as it is, and a quote in it would break that. */
-    bool written = file && fputs("#line 1 \"kernel.c\"\n", file) >= 0 &&
+    bool written = file && fputs("#line 1 \"kernel.c\"\n", file) >= 0 && fputs(GUARD, file) >= 0 &&
                    fputs(ingot_cpu_prelude(), file) >= 0 && fputs(source, file) >= 0;
     if (file && fclose(file) != 0)
         written = false;
     return written
                ? NULL
                : ingot_error_new(INGOT_ERROR_ENGINE, "cannot write %s: %s", path, strerror(errno));
+}
+
+static bool starts_with_any(const char *word, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (strncmp(word, *prefixes, strlen(*prefixes)) == 0)
+            return true;
+    return false;
+}
+
+/* Compilers have too many options on arithmetic to list, so their whole families go. */
+static bool may_change_results(const char *word)
+{
+    static const char *const families[] = {"-f", "-m", "-O", "-D", "-U", NULL};
+    static const char *const harmless[] = {"-fuse-ld", "-fsanitize", "-fno-sanitize", "-mmacos",
+                                           NULL};
+    return starts_with_any(word, families) && word[2] && !starts_with_any(word, harmless);
 }
 
 /* CC may hold arguments, as in "ccache gcc", unless all of it names a program. */
@@ -97,15 +133,15 @@ static int split_command(char *command, const char **words)
         return 1;
     }
     int count = 0;
-    char *rest = NULL;
-    for (char *word = strtok_r(command, " ", &rest); word && count < MAX_WORDS / 2;
-         word = strtok_r(NULL, " ", &rest))
-        words[count++] = word;
+    for (char *word = ingot_next_word(&command); word && count < MAX_WORDS / 2;
+         word = ingot_next_word(&command))
+        if (!count || !may_change_results(word))
+            words[count++] = word;
     return count;
 }
 
 static ingot_error *run_compiler(const ingot_isa *isa, const char *input, const char *output,
-                                 ingot_process process)
+                                 ingot_manner manner)
 {
     char command[INGOT_PATH_MAX];
     const char *words[MAX_WORDS];
@@ -119,9 +155,9 @@ static ingot_error *run_compiler(const ingot_isa *isa, const char *input, const 
     words[count] = NULL;
 
     ingot_text messages = {0};
-    process.argv = words;
-    process.timeout_s = TIMEOUT_S;
-    ingot_error *err = ingot_process_run(&process, &messages);
+    ingot_process process = {.argv = words, .timeout_s = TIMEOUT_S, .cancel = manner.cancel};
+    ingot_error *err = manner.shell ? ingot_shell_run(manner.shell, &process, &messages)
+                                    : ingot_process_run(&process, &messages);
     if (err && messages.length) {
         ingot_error *longer = ingot_error_new(INGOT_ERROR_ENGINE, "%s: %.1000s",
                                               ingot_error_message(err), messages.data);
@@ -144,7 +180,7 @@ static void publish(const char *built, const char *record_path)
 
 /* Builds in a new folder, whose name is the template `folder`. `record_path` may be NULL. */
 static ingot_error *build_in(char *folder, const ingot_isa *isa, const char *source,
-                             const char *record_path, ingot_process manner, void **handle)
+                             const char *record_path, ingot_manner manner, void **handle)
 {
     if (!mkdtemp(folder))
         return ingot_error_new(INGOT_ERROR_ENGINE, "cannot create %s: %s", folder, strerror(errno));
@@ -155,7 +191,7 @@ static ingot_error *build_in(char *folder, const ingot_isa *isa, const char *sou
     ingot_error *err = write_source(input, source);
     err = err ? err : run_compiler(isa, input, output, manner);
     if (!err) {
-        *handle = dlopen(output, RTLD_NOW | RTLD_LOCAL);
+        *handle = open_library(output);
         if (!*handle)
             err = ingot_error_new(INGOT_ERROR_ENGINE, "cannot load it: %s", dlerror());
     }
@@ -168,7 +204,7 @@ static ingot_error *build_in(char *folder, const ingot_isa *isa, const char *sou
 }
 
 ingot_error *ingot_library_build(const ingot_isa *isa, const char *source, ingot_hash key,
-                                 ingot_process manner, void **handle)
+                                 ingot_manner manner, void **handle)
 {
     *handle = NULL;
     char record_path[INGOT_CACHE_PATH_MAX];
@@ -179,7 +215,7 @@ ingot_error *ingot_library_build(const ingot_isa *isa, const char *source, ingot
         err = build_in(folder, isa, source, record_path, manner, handle);
     }
     /* The cache's disk may be full, read-only or closed to programs. */
-    if (err && !(manner.cancel && atomic_load(manner.cancel))) {
+    if (err && !(manner.shell && manner.shell->has_ended)) {
         ingot_error_free(err);
         const char *temporary = getenv("TMPDIR");
         snprintf(folder, sizeof folder, "%.1000s/ingot-XXXXXX",

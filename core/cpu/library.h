@@ -2,7 +2,7 @@
 #ifndef INGOT_LIBRARY_H
 #define INGOT_LIBRARY_H
 
-#include "base/process.h"
+#include "base/shell.h"
 #include "cpu/program.h"
 
 /* Covers the source, the prelude, the compiler's name and its flags. Needs the runtime's lock. */
@@ -11,8 +11,13 @@ ingot_hash ingot_library_key(const ingot_isa *isa, const char *source);
 /* A dlopen handle, or NULL if the cache has no intact library under this key. */
 void *ingot_library_load(ingot_hash key);
 
-/* `manner` gives the compiler's priority and a way to cancel it. */
+/* For a build in the background. Both are NULL when the host's thread waits for it. */
+typedef struct {
+    ingot_shell *shell;
+    const atomic_bool *cancel;
+} ingot_manner;
+
 ingot_error *ingot_library_build(const ingot_isa *isa, const char *source, ingot_hash key,
-                                 ingot_process manner, void **handle);
+                                 ingot_manner manner, void **handle);
 
 #endif

@@ -148,7 +148,7 @@ static void fail_each_allocation_of_a_build(void)
         void *handle = NULL;
         ingot_alloc_fail_at(nth);
         CHECK_OK(ingot_library_build(ingot_isa_detect(), "int built;", (ingot_hash){0},
-                                     (ingot_process){0}, &handle));
+                                     (ingot_manner){0}, &handle));
         reached = ingot_alloc_fail_at(0) <= 0;
         CHECK(dlsym(handle, "built") && dlclose(handle) == 0);
     }

@@ -1,8 +1,10 @@
 /* Child processes: what they get from the host. */
+#include <errno.h>
 #include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/process.h"
+#include "base/shell.h"
 #include "check.h"
 
 static ingot_error *run_shell(const char *command, ingot_text *output)
@@ -34,8 +36,36 @@ static void test_time_spent_suspended_does_not_count(void)
     ingot_text_free(&output);
 }
 
+static ingot_error *run_in(ingot_shell *shell, const char *const *argv, double timeout_s,
+                           ingot_text *output)
+{
+    return ingot_shell_run(shell, &(ingot_process){.argv = argv, .timeout_s = timeout_s}, output);
+}
+
+static void test_a_shell_runs_words_as_they_are_and_is_nobodys_child(void)
+{
+    ingot_shell shell;
+    ingot_text output = {0};
+    CHECK_OK(ingot_shell_open(&shell, true));
+    CHECK(waitpid(-1, NULL, WNOHANG) == -1 && errno == ECHILD);
+    static const char awkward[] = "it's \"$HOME\" `id` * ; \\ \n ''";
+    CHECK_OK(run_in(&shell, (const char *[]){"printf", "%s", awkward, NULL}, 60, &output));
+    CHECK(strcmp(output.data, awkward) == 0);
+    CHECK_FAILS(run_in(&shell, (const char *[]){"sh", "-c", "cat; exit 3", NULL}, 60, &output),
+                "ended with status 3");
+    CHECK_FAILS(run_in(&shell, (const char *[]){"no-such-program", NULL}, 60, &output),
+                "cannot start no-such-program");
+    CHECK(!shell.has_ended);
+    CHECK_FAILS(run_in(&shell, (const char *[]){"sleep", "100", NULL}, 0.05, &output),
+                "did not finish");
+    CHECK(shell.has_ended);
+    ingot_shell_close(&shell);
+    ingot_text_free(&output);
+}
+
 int main(void)
 {
+    test_a_shell_runs_words_as_they_are_and_is_nobodys_child();
     test_time_spent_suspended_does_not_count();
     test_a_child_gets_none_of_the_hosts_files();
     return 0;
