@@ -12,4 +12,18 @@ ingot_error *ingot_error_copy(const ingot_error *error) __attribute__((returns_n
 /* For a failed allocation of bookkeeping. It allocates nothing itself. */
 ingot_error *ingot_error_no_memory(void) __attribute__((returns_nonnull));
 
+static inline bool ingot_error_is_memory(const ingot_error *error)
+{
+    return error && ingot_error_get_kind(error) == INGOT_ERROR_MEMORY;
+}
+
+/* Takes the error, and gives it back unless it is for want of memory. */
+static inline ingot_error *ingot_error_unless_memory(ingot_error *error)
+{
+    if (!ingot_error_is_memory(error))
+        return error;
+    ingot_error_free(error);
+    return NULL;
+}
+
 #endif

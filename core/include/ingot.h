@@ -197,6 +197,10 @@ INGOT_API ingot_error *ingot_init(const ingot_host *host);
 /* Runs all work whose results are still held, and waits for it. */
 INGOT_API ingot_error *ingot_synchronize(void);
 
+/* While this is on, results that are dropped or overwritten unread are computed all the same, by
+ * the next ingot_synchronize at the latest. It is for a program that may be timing its work. */
+INGOT_API void ingot_set_timing(bool is_on);
+
 /* As ingot_synchronize, then returns pooled memory to the system. Work that would not fit in memory
  * stays pending, and is no error. */
 INGOT_API ingot_error *ingot_empty_cache(void);

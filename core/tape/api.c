@@ -7,6 +7,7 @@
 #include "tape/batch.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
+#include "tape/timing.h"
 
 ingot_error *ingot_init(const ingot_host *host)
 {
@@ -31,6 +32,7 @@ void ingot_shutdown(void)
 {
     ingot_lock();
     if (ingot_rt.ready) {
+        ingot_timing_stop();
         ingot_tape_clear();
         ingot_batch_free_scratch();
         ingot_plans_clear();
@@ -46,6 +48,7 @@ static ingot_error *run_everything(bool trim)
 {
     ingot_lock();
     ingot_error *err = ingot_check_ready();
+    err = err ? err : ingot_timing_pay();
     /* Programs empty the cache to recover from a refusal, while they still hold what caused it. */
     if (!err)
         err = trim && !ingot_pressure_is_low(0) ? ingot_pressure_relieve() : ingot_flush_all();
@@ -119,7 +122,7 @@ void ingot_buffer_release(ingot_buffer *buffer)
     if (!buffer)
         return;
     ingot_lock();
-    ingot_buffer_drop(buffer);
+    ingot_timing_release(buffer);
     ingot_unlock();
 }
 
@@ -136,6 +139,7 @@ static ingot_error *map(ingot_buffer *buffer, ingot_access access, bool expose, 
     if (!err && !buffer->memory && (!buffer->pending_writes || access == INGOT_OVERWRITE))
         err = ingot_pressure_before_host(buffer->bytes);
     err = err ? err : ingot_flush_buffer(buffer, access, data);
+    ingot_timing_sweep();
     if (!err && expose)
         buffer->exposed = buffer->memory->exposed = true;
     ingot_unlock();

@@ -184,7 +184,8 @@ static ingot_error *run_selection(const ingot_demand *demand, bool extend, bool 
         return ingot_error_no_memory();
     flush_number++;
     double start = ingot_observe_clock();
-    ingot_batch batch = {.nodes = scratch.nodes, .mapped = demand->buffer};
+    ingot_batch batch = {.nodes = scratch.nodes,
+                         .mapped = demand->is_unread ? NULL : demand->buffer};
     select_roots(&batch, demand);
     if (!batch.node_count)
         return NULL;

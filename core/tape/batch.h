@@ -7,7 +7,8 @@
 /* Either a buffer or a stretch of the tape. */
 typedef struct {
     ingot_buffer *buffer;
-    bool readers; /* the buffer's pending reads must run too */
+    bool readers;   /* the buffer's pending reads must run too */
+    bool is_unread; /* the host will not look at it */
 
     ingot_node *first, *end;
     bool only_updates; /* only the nodes that write to buffers that have memory */

@@ -1,7 +1,7 @@
 /* budget.c: the public functions on the memory limit. */
 #include "base/runtime.h"
 #include "engine/engines.h"
-#include "tape/tape.h"
+#include "tape/pressure.h"
 
 size_t ingot_memory_limit(void)
 {
@@ -18,6 +18,9 @@ ingot_error *ingot_set_memory_fraction(double fraction)
                                "the memory fraction must be between 0 and 1, and is %g", fraction);
     ingot_lock();
     ingot_error *err = ingot_check_ready();
+    /* Work that was accepted under the old limit may not fit under the new one. */
+    if (!err && fraction < ingot_rt.settings.memory_fraction)
+        err = ingot_pressure_relieve();
     if (!err)
         ingot_memory_set_budget(ingot_rt.settings.memory_total, fraction);
     ingot_unlock();

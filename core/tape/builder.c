@@ -4,10 +4,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/numeric.h"
-#include "base/runtime.h"
-#include "ir/print.h"
 #include "tape/flush.h"
-#include "tape/pressure.h"
 #include "tape/staging.h"
 
 void ingot_builder_start(ingot_builder *b, const char *name)
@@ -81,94 +78,6 @@ ingot_node *ingot_stage_node(ingot_builder *b, ingot_work_kind kind)
     *(b->last ? &b->last->next : &b->first) = node;
     b->last = node;
     return node;
-}
-
-static void report(const ingot_work *work)
-{
-    ingot_text text = {0};
-    ingot_text_add(&text, "ingot tape: %s over [", work->name);
-    for (int d = 0; d < work->rank; d++)
-        ingot_text_add(&text, "%s%lld%s", d ? ", " : "", (long long)work->sizes[d],
-                       work->reduced >> d & 1 ? " reduced" : "");
-    ingot_text_add(&text, "]\n");
-    ingot_print_listing(&text, work->instrs, work->instr_count);
-    ingot_text_report(&text);
-}
-
-/* Work on a buffer without a value is refused, unless it gives the buffer a new one. */
-static ingot_error *find_failed_input(const ingot_node *nodes)
-{
-    for (const ingot_node *node = nodes; node; node = node->next) {
-        const ingot_use *uses = node->work.uses;
-        for (int u = 0; u < node->work.use_count; u++) {
-            const ingot_buffer *buffer = uses[u].buffer;
-            if (!buffer || !buffer->failure || uses[u].covers)
-                continue;
-            bool second_half = u > 0 && uses[u].writes && uses[u - 1].covers;
-            if (!second_half || uses[u - 1].buffer != buffer)
-                return ingot_error_copy(buffer->failure);
-        }
-    }
-    return NULL;
-}
-
-static ingot_error *record(ingot_builder *b)
-{
-    ingot_error *err = ingot_flush_before(b->first);
-    err = err ? err : find_failed_input(b->first);
-    if (err)
-        return err;
-    while (b->first) {
-        ingot_node *node = b->first;
-        b->first = node->next;
-        if (ingot_debugging(INGOT_DEBUG_TAPE))
-            report(&node->work);
-        ingot_tape_append(node);
-    }
-    ingot_rt.stats.ops_recorded++;
-    return NULL;
-}
-
-static void for_new_results(const ingot_outcome *outcome, void (*action)(ingot_buffer *))
-{
-    for (int r = 0; r < outcome->count; r++)
-        if (outcome->results[r].kind == INGOT_RESULT_NEW && outcome->results[r].tensor.buffer)
-            action(outcome->results[r].tensor.buffer);
-}
-
-static void hold(ingot_buffer *buffer)
-{
-    buffer->holders++;
-}
-
-ingot_error *ingot_builder_finish(ingot_builder *b, ingot_outcome *outcome)
-{
-    uint64_t serial = ingot_tape.serial;
-    if (ingot_builder_ok(b))
-        b->error = record(b);
-    outcome->recorded = ingot_builder_ok(b);
-    if (outcome->recorded)
-        for_new_results(outcome, hold);
-    while (b->first) {
-        ingot_node *node = b->first;
-        b->first = node->next;
-        ingot_node_free(node);
-    }
-    while (b->created) {
-        ingot_buffer *buffer = b->created;
-        b->created = buffer->next_created;
-        ingot_buffer_drop(buffer);
-    }
-    if (outcome->recorded) {
-        b->error = ingot_flush_after(serial);
-        b->error = b->error ? b->error : ingot_pressure_after_op(serial, outcome);
-        outcome->recorded = !b->error;
-        if (b->error)
-            for_new_results(outcome, ingot_buffer_drop);
-    }
-    if (!outcome->recorded)
-        outcome->count = 0;
-    return b->error ? ingot_error_wrap(b->error, "%s", b->name) : NULL;
 }
 
 int64_t ingot_tensor_end(const ingot_tensor *tensor)

@@ -4,6 +4,7 @@
 #include "base/runtime.h"
 #include "engine/engine.h"
 #include "tape/batch.h"
+#include "tape/timing.h"
 
 enum {
     MAX_NODES = 8192,
@@ -35,6 +36,7 @@ ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void 
         return err;
     ingot_error_free(buffer->failure);
     buffer->failure = NULL;
+    buffer->was_read = true;
     *data = buffer->memory->host;
     return NULL;
 }
@@ -100,8 +102,12 @@ static ingot_error *run_last_round(const ingot_node *next, const ingot_node *ear
 
 ingot_error *ingot_flush_before(const ingot_node *nodes)
 {
+    ingot_error *err = ingot_timing_before(nodes);
+    if (err)
+        return err;
     if (is_past(MAX_NODES, MAX_RETAINED_BYTES)) {
-        ingot_error *err = ingot_batch_run(&(ingot_demand){.first = ingot_tape.first});
+        err = ingot_timing_pay();
+        err = err ? err : ingot_batch_run(&(ingot_demand){.first = ingot_tape.first});
         return err || !is_past(MAX_NODES / 2, MAX_RETAINED_BYTES / 2) ? err : ingot_flush_all();
     }
     for (const ingot_node *node = nodes; node; node = node->next) {
@@ -112,22 +118,18 @@ ingot_error *ingot_flush_before(const ingot_node *nodes)
     return NULL;
 }
 
-static ingot_buffer *pending_exposed_buffer(uint64_t serial)
+bool ingot_flush_is_urgent(const ingot_node *nodes)
 {
-    for (ingot_node *node = ingot_tape.last; node && node->serial > serial; node = node->previous)
+    for (const ingot_node *node = nodes; node; node = node->next)
         for (int u = 0; u < node->work.use_count; u++)
             if (node->work.uses[u].buffer && node->work.uses[u].buffer->exposed)
-                return node->work.uses[u].buffer;
-    return NULL;
+                return true;
+    return ingot_rt.settings.sync;
 }
 
 ingot_error *ingot_flush_after(uint64_t serial)
 {
-    if (!ingot_rt.settings.sync && !pending_exposed_buffer(serial))
-        return NULL;
-    ingot_node *first = ingot_tape.last;
-    while (first && first->previous && first->previous->serial > serial)
-        first = first->previous;
+    ingot_node *first = ingot_tape_first_after(serial);
     ingot_error *err = ingot_batch_run(&(ingot_demand){.first = first, .required = true});
     return err ? err : ingot_engines_wait();
 }

@@ -15,7 +15,10 @@ ingot_error *ingot_flush_all(void);
 /* Keeps the tape within its bounds. `nodes` are about to be appended, chained by `next`. */
 ingot_error *ingot_flush_before(const ingot_node *nodes);
 
-/* Runs the newest nodes, those after `serial`, if they may not wait. */
+/* Whether `nodes`, chained by `next`, may not wait. */
+bool ingot_flush_is_urgent(const ingot_node *nodes);
+
+/* Runs the newest nodes, those after `serial`, and waits for them. */
 ingot_error *ingot_flush_after(uint64_t serial);
 
 #endif

@@ -18,8 +18,11 @@ ingot_error *ingot_pressure_relieve(void);
 /* Call before the host gives a buffer `bytes` of memory. */
 ingot_error *ingot_pressure_before_host(size_t bytes);
 
+/* Whether `nodes`, chained by `next`, are sure to fit once they are appended. */
+bool ingot_pressure_has_room_for(const ingot_node *nodes);
+
 /* Call after an op has recorded the nodes that follow `serial`. If this fails for want of memory,
- * they have only written the op's new results, and go when those are dropped. */
-ingot_error *ingot_pressure_after_op(uint64_t serial, const ingot_outcome *outcome);
+ * none of them has run. */
+ingot_error *ingot_pressure_after_op(uint64_t serial);
 
 #endif

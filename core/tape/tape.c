@@ -164,7 +164,9 @@ static void chain(ingot_node *node, int u)
     buffer->last = link;
     buffer->pending_uses++;
     buffer->pending_writes += use->writes;
-    if (use->covers && buffer->failure)
+    buffer->was_read = !use->writes;
+    link->heals = use->covers && buffer->failure;
+    if (link->heals)
         set_failure(buffer, NULL);
 }
 
@@ -190,6 +192,26 @@ void ingot_tape_append(ingot_node *node)
         if (work->uses[u].covers)
             suspect(node->links[u].previous, &dead);
     bury(dead);
+}
+
+ingot_node *ingot_tape_first_after(uint64_t serial)
+{
+    ingot_node *first = NULL;
+    for (ingot_node *node = ingot_tape.last; node && node->serial > serial; node = node->previous)
+        first = node;
+    return first;
+}
+
+void ingot_tape_withdraw(uint64_t serial)
+{
+    while (ingot_tape.last && ingot_tape.last->serial > serial) {
+        ingot_node *node = ingot_tape.last;
+        for (int u = 0; u < node->work.use_count; u++)
+            if (node->links[u].heals && !node->work.uses[u].buffer->failure)
+                node->work.uses[u].buffer->failure = ingot_error_new(
+                    INGOT_ERROR_VALUE, "this tensor has no value: %s was refused", node->work.name);
+        remove_node(node, NULL);
+    }
 }
 
 void ingot_tape_spread_failures(void)

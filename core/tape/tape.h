@@ -15,6 +15,7 @@ typedef struct ingot_link {
     ingot_node *node;
     uint64_t visited; /* by the flush with this number */
     bool writes, covers;
+    bool heals; /* it gives a value to a buffer that had failed */
 } ingot_link;
 
 struct ingot_buffer {
@@ -26,7 +27,8 @@ struct ingot_buffer {
     size_t retained;      /* its share of the tape's retained_bytes */
     bool exposed;         /* its address has escaped */
     ingot_error *failure; /* why it holds no value, until it is overwritten whole */
-    ingot_buffer *next_created;
+    bool was_read;        /* by the host or a node, since the last write was recorded */
+    ingot_buffer *next_created, *next_owed;
     uint64_t extended, batched; /* by the flush with this number */
     int slot, unbatched_uses;
 };
@@ -64,6 +66,11 @@ void ingot_tape_append(ingot_node *node);
 
 /* Frees a node that has run. */
 void ingot_tape_retire(ingot_node *node);
+
+ingot_node *ingot_tape_first_after(uint64_t serial); /* NULL if there is none */
+
+/* Takes back the nodes after `serial`, none of which has run or has made earlier work pointless. */
+void ingot_tape_withdraw(uint64_t serial);
 
 /* Drops the buffer's pending writes that nobody would see if the host overwrote it now. */
 void ingot_tape_forget_value(ingot_buffer *buffer);

@@ -64,7 +64,10 @@ static void test_work_stays_pending_when_memory_runs_out(void)
     ingot_tensor ballast = noise(2, SHAPE(2L * MEGABYTE));
     float old = floats(weights)[5];
     scalar_into(weights, INGOT_ADD, weights, 1);
+    /* The limit falls after the work was accepted, as it may when a GPU joins. */
+    ingot_memory_set_budget(8 << 20, 1);
     ingot_tensor twice = scalar_into(like(weights), INGOT_MUL, weights, 2);
+    ingot_memory_set_budget(7 << 19, 1);
     void *data = NULL;
     CHECK_FAILS(ingot_buffer_map(twice.buffer, INGOT_READ, &data), "out of memory");
     drop(ballast);

@@ -1,0 +1,122 @@
+#include "tape/timing.h"
+
+#include "base/error.h"
+#include "base/runtime.h"
+#include "tape/batch.h"
+
+/* Owed results that an update depends on are all stored at once, so few may gather. */
+enum { MAX_OWED = 32, MAX_OWED_BYTES = 32 << 20 };
+
+static struct {
+    bool is_on;
+    ingot_buffer *first, *last; /* each has one holder, which is this list */
+    int count;
+    size_t bytes;
+} owed;
+
+void ingot_set_timing(bool is_on)
+{
+    ingot_lock();
+    if (is_on)
+        owed.is_on = true;
+    else
+        ingot_timing_stop();
+    ingot_unlock();
+}
+
+static bool is_unread(const ingot_buffer *buffer)
+{
+    return !buffer->was_read && buffer->last && buffer->last->writes;
+}
+
+static void add(ingot_buffer *buffer)
+{
+    buffer->next_owed = NULL;
+    *(owed.last ? &owed.last->next_owed : &owed.first) = buffer;
+    owed.last = buffer;
+    owed.count++;
+    owed.bytes += buffer->bytes;
+}
+
+static ingot_buffer *take_all(void)
+{
+    ingot_buffer *first = owed.first;
+    owed.first = owed.last = NULL;
+    owed.count = 0;
+    owed.bytes = 0;
+    return first;
+}
+
+void ingot_timing_release(ingot_buffer *buffer)
+{
+    if (owed.is_on && buffer->holders == 1 && is_unread(buffer))
+        add(buffer);
+    else
+        ingot_buffer_drop(buffer);
+}
+
+/* Alone, because the rounds of a timing loop are all alike, and one kernel could serve them all. */
+static ingot_error *compute(ingot_buffer *buffer)
+{
+    if (!buffer->pending_writes)
+        return NULL;
+    return ingot_error_unless_memory(
+        ingot_batch_run(&(ingot_demand){.buffer = buffer, .is_unread = true}));
+}
+
+ingot_error *ingot_timing_pay(void)
+{
+    ingot_error *err = NULL;
+    for (ingot_buffer *buffer = take_all(), *next; buffer; buffer = next) {
+        next = buffer->next_owed;
+        err = err ? err : compute(buffer);
+        ingot_buffer_drop(buffer);
+    }
+    return err;
+}
+
+/* Whether `node` is the next round of a loop that keeps writing a result which nobody reads. */
+static bool repeats_unread(const ingot_node *node, const ingot_buffer *buffer)
+{
+    if (!is_unread(buffer) || !ingot_hash_equal(buffer->last->node->hash, node->hash))
+        return false;
+    for (int u = 0; u < node->work.use_count; u++)
+        if (node->work.uses[u].buffer == buffer && !node->work.uses[u].writes)
+            return false;
+    return true;
+}
+
+ingot_error *ingot_timing_before(const ingot_node *nodes)
+{
+    if (!owed.is_on)
+        return NULL;
+    bool is_due = owed.count >= MAX_OWED || owed.bytes >= MAX_OWED_BYTES;
+    ingot_error *err = is_due ? ingot_timing_pay() : NULL;
+    for (const ingot_node *node = nodes; node; node = node->next) {
+        const ingot_use *uses = node->work.uses;
+        for (int u = 0; u < node->work.use_count && !err; u++)
+            if (uses[u].covers && uses[u].buffer && repeats_unread(node, uses[u].buffer))
+                err = compute(uses[u].buffer);
+    }
+    return err;
+}
+
+void ingot_timing_sweep(void)
+{
+    for (ingot_buffer *buffer = take_all(), *next; buffer; buffer = next) {
+        next = buffer->next_owed;
+        if (buffer->pending_writes)
+            add(buffer);
+        else
+            ingot_buffer_drop(buffer);
+    }
+}
+
+void ingot_timing_stop(void)
+{
+    owed.is_on = false;
+    for (ingot_buffer *buffer = take_all(), *next; buffer; buffer = next) {
+        next = buffer->next_owed;
+        ingot_buffer_drop(buffer);
+    }
+}

@@ -1,0 +1,25 @@
+/* timing.h: work that a program is timing runs, even if it drops the results. Used under the lock.
+ *
+ * Otherwise a loop of `model(x)` between two synchronisations would run nothing. The tape keeps a
+ * result that was dropped unread, and is then said to owe it. */
+#ifndef INGOT_TIMING_H
+#define INGOT_TIMING_H
+
+#include "tape/tape.h"
+
+/* Takes one holder away, as ingot_buffer_drop does, for a holder outside the library. */
+void ingot_timing_release(ingot_buffer *buffer);
+
+/* Runs what is owed and lets it go. What does not fit in memory is dropped. */
+ingot_error *ingot_timing_pay(void);
+
+/* Call before `nodes`, chained by `next`, are appended: they may overwrite unread results. */
+ingot_error *ingot_timing_before(const ingot_node *nodes);
+
+/* Lets go of the owed results that have been computed. */
+void ingot_timing_sweep(void);
+
+/* Lets go of all of them, and ends the timing. */
+void ingot_timing_stop(void);
+
+#endif
