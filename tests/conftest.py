@@ -1,5 +1,6 @@
 """Fixtures for all tests. INGOT_TEST_DEVICE=cpu checks the cases themselves, on stock PyTorch."""
 
+import gc
 import os
 import signal
 
@@ -16,9 +17,28 @@ def pytest_configure():
 def device():
     name = os.environ.get("INGOT_TEST_DEVICE", "ingot")
     if name.partition(":")[0] == "ingot":
-        import torch_ingot  # noqa: F401 (registers the device)
+        from torch_ingot import _native  # importing the package registers the device
+
+        _native.core().ingot_set_timing(False)  # an earlier test may have synchronised
     torch.manual_seed(0)
     return torch.device(name)
+
+
+@pytest.fixture
+def allow(device):  # noqa: ARG001 (it registers the device)
+    """Lowers the limit to so many MiB beyond what is in use."""
+    gc.collect()
+    torch.ingot.empty_cache()
+
+    def lower(mib):
+        limit = torch.ingot.memory_allocated() + mib * 2**20
+        torch.ingot.set_per_process_memory_fraction(limit / torch.ingot.recommended_max_memory())
+        torch.ingot.reset_peak_memory_stats()
+
+    yield lower
+    peak, (_, limit) = torch.ingot.max_memory_reserved(), torch.ingot.mem_get_info()
+    torch.ingot.set_per_process_memory_fraction(1)
+    assert peak <= limit
 
 
 def pytest_addoption(parser):

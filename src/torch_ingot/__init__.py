@@ -5,10 +5,10 @@ import threading
 from pathlib import Path
 
 from torch_ingot._errors import SetupError
-from torch_ingot._torch_version import require_supported_torch
+from torch_ingot._torch_version import changes_reported, require_supported_torch
 
 __all__ = ["SetupError", "redirect", "register"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _registering = threading.RLock()
 _registered = threading.Event()
@@ -19,9 +19,10 @@ def register() -> None:
     with _registering:
         if not _registered.is_set():
             require_supported_torch()
-            from torch_ingot._register import register_device
+            with changes_reported():
+                from torch_ingot._register import register_device
 
-            register_device()
+                register_device()
             _registered.set()
 
 
@@ -29,9 +30,10 @@ def redirect() -> None:
     """Make "cuda" and "mps" mean ingot from now on, as `ingot run` does, in child processes too."""
     with _registering:
         register()
-        from torch_ingot._redirect import install
+        with changes_reported():
+            from torch_ingot._redirect import install
 
-        install()
+            install()
 
 
 def _is_command() -> bool:

@@ -1,4 +1,4 @@
-"""Keeps the backward pass on the thread that asks for it, as it is on the CPU.
+"""Keeps the backward pass on the thread that asks for it, and working on a machine's own GPU.
 
 PyTorch would hand it to a thread of the device's own. That doubles the cost of a small backward
 pass, starts a second team of OpenMP threads, and makes autograd unusable in a forked child.
@@ -7,26 +7,44 @@ pass, starts a second team of OpenMP threads, and makes autograd unusable in a f
 from typing import Any
 
 import torch
-from torch.autograd import Variable
 
-from torch_ingot import _binding
+from torch_ingot import _binding, _internals
 
 
-class _CallingThreadEngine(torch._C._ImperativeEngine):
+class _CallingThreadEngine(_internals.Engine):  # type: ignore[misc]
     """PyTorch's switch is per thread, so it is set on every call."""
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        threaded = torch._C._is_multithreading_enabled()
-        torch._C._set_multithreading_enabled(False)
+        threaded = _internals.backward_uses_threads()
+        _internals.set_backward_uses_threads(False)
         try:
             return super().run_backward(*args, **kwargs)
         finally:
-            torch._C._set_multithreading_enabled(threaded)
+            _internals.set_backward_uses_threads(threaded)
 
 
-def run_backward_on_calling_thread() -> None:
-    Variable._execution_engine = _CallingThreadEngine()
-    torch._C._set_multithreading_enabled(False)  # for TorchScript, which bypasses the class above
-    # The first backward pass of a process starts a thread for each device that it can count.
-    with _binding.device_hidden(), torch.inference_mode(False), torch.enable_grad():
-        torch.zeros((), device="cpu", requires_grad=True).clone().backward()
+class _EngineBesideAGpu(_CallingThreadEngine):
+    """PyTorch's engine serves one accelerator, and prefers ingot to MPS or CUDA."""
+
+    def run_backward(self, tensors: Any, grad_tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        roots = [root for root in tensors if isinstance(root, torch.Tensor)]
+        if _binding.admit_other_accelerators(roots) and len(tensors) == 1:
+            # A lone root takes a short cut, which compares its stream with its node's.
+            spare = torch.zeros((), device="cpu", requires_grad=True)
+            tensors, grad_tensors = (*tensors, spare), (*grad_tensors, spare.detach())
+        try:
+            return super().run_backward(tensors, grad_tensors, *args, **kwargs)
+        except RuntimeError as error:
+            if _internals.MISSING_STREAM not in str(error):
+                raise
+            raise RuntimeError(
+                "PyTorch's backward pass serves one accelerator, which is ingot once torch_ingot "
+                "is imported, and this pass runs on another. Start it with backward() or "
+                "torch.autograd.grad() on tensors, use the device 'ingot', or do not import "
+                "torch_ingot"
+            ) from error
+
+
+def install(*, beside_a_gpu: bool) -> None:
+    _internals.engine.replace(_EngineBesideAGpu() if beside_a_gpu else _CallingThreadEngine())
+    _internals.set_backward_uses_threads(False)  # for TorchScript, which bypasses that object

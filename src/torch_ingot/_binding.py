@@ -1,48 +1,75 @@
 """Loads the binding, and calls the functions of its entry.cpp."""
 
-import contextlib
 import ctypes
 import functools
 import os
 import signal
-from collections.abc import Iterator
 
 import torch
 
 from torch_ingot import _build, _native
 from torch_ingot._errors import SetupError
+from torch_ingot._internals import pointer_to
+from torch_ingot._torch_version import incompatible
 
 _HostOpVisitor = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64)
+_OUT_OF_MEMORY = 2  # of entry.cpp's Status
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
     _native.core()
-    library = _native.load(_build.ensure_binding(), ctypes.RTLD_LOCAL)
-    library.ingot_torch_register.restype = ctypes.c_char_p
-    library.ingot_torch_hide_device.argtypes = (ctypes.c_bool,)
-    library.ingot_torch_storage_address.argtypes = (ctypes.c_void_p,)
-    library.ingot_torch_storage_address.restype = ctypes.c_size_t
+    path = _build.ensure_binding()
+    try:
+        library = _native.load(path, ctypes.RTLD_LOCAL)
+    except SetupError as error:
+        if "symbol" in str(error).lower():
+            raise incompatible(error) from None
+        raise
+    library.ingot_torch_last_failure.restype = ctypes.c_char_p
     return library
+
+
+def _call(name: str, *arguments: object) -> None:
+    """Call a function that returns a Status."""
+    function = getattr(_library(), f"ingot_torch_{name}")
+    function.restype = ctypes.c_uint8
+    if status := function(*arguments):
+        kind = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else RuntimeError
+        raise kind(_library().ingot_torch_last_failure().decode(errors="replace"))
+
+
+def _pointer(value: object) -> ctypes.c_void_p:
+    return ctypes.c_void_p(pointer_to(value))
 
 
 def start() -> None:
     """Start the runtime and give PyTorch the device's kernels."""
-    if failure := _library().ingot_torch_register():
-        raise SetupError(failure.decode(errors="replace"))
+    try:
+        _call("start_runtime")
+    except RuntimeError as error:
+        raise SetupError(str(error)) from None
+    _call("register")
     # Under any other handler Ctrl-C may not mean "stop now".
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         _library().ingot_torch_watch_interrupts()
 
 
-@contextlib.contextmanager
-def device_hidden() -> Iterator[None]:
-    """Make PyTorch count no ingot device."""
-    _library().ingot_torch_hide_device(True)
-    try:
-        yield
-    finally:
-        _library().ingot_torch_hide_device(False)
+def admit_other_accelerators(roots: list[torch.Tensor]) -> bool:
+    """Prepare a backward pass for its nodes on MPS or CUDA, and tell whether it has any."""
+    pointers = (ctypes.c_void_p * len(roots))(*map(pointer_to, roots))
+    found = ctypes.c_bool()
+    _call("admit_other_accelerators", pointers, ctypes.c_size_t(len(roots)), ctypes.byref(found))
+    return found.value
+
+
+def make_default_generator(generator: torch.Generator) -> None:
+    _library().ingot_torch_make_default_generator(_pointer(generator))
+
+
+def join_random_streams(*, always: bool) -> None:
+    """Make the device draw from the CPU's stream again: always, or if their states are equal."""
+    _library().ingot_torch_join_random_streams(ctypes.c_bool(always))
 
 
 def find_lines_outside(folders: list[str]) -> None:
@@ -76,7 +103,15 @@ def _utf8(text: str) -> bytes:
 
 
 def storage_address(storage: torch.UntypedStorage) -> int:
-    return int(_library().ingot_torch_storage_address(storage._cdata))
+    """Compute the storage, and give its address, which holds until the next op that writes it."""
+    address = ctypes.c_void_p()
+    _call("storage_address", _pointer(storage), ctypes.byref(address))
+    return address.value or 0
+
+
+def share_storage(storage: torch.UntypedStorage, host: torch.UntypedStorage) -> None:
+    """Move `storage` onto the memory of `host`, with the contents that that has."""
+    _call("share_storage", _pointer(storage), _pointer(host))
 
 
 def host_op_counts() -> dict[str, int]:

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,13 +14,18 @@ from pathlib import Path
 
 import torch
 
-from torch_ingot import _cache
+from torch_ingot import __version__, _cache, _settings, _torch_version
 from torch_ingot._errors import SetupError
 from torch_ingot._native import LIB, ON_MACOS, SUFFIX, core_library
 
 SOURCES = Path(__file__).with_name("binding")
 TORCH = Path(torch.__file__).parent
 LANGUAGE_FLAGS = ("-std=c++20", "-O2", "-DNDEBUG", "-DAT_PER_OPERATOR_HEADERS", "-fPIC")
+# Linked in with one of these, the binding would also make the whole process flush denormals.
+_FAST_MATH = re.compile(
+    r"-Ofast|-f(fast-math|unsafe-math-optimizations|finite-math-only|associative-math"
+    r"|reciprocal-math|no-signed-zeros|no-honor-\w+|approx-func|cx-limited-range|fp-model=.*)"
+)
 
 
 def ensure_binding() -> Path:
@@ -121,18 +127,24 @@ def _units() -> list[Path]:
 
 
 def _words_of(variable: str) -> list[str]:
-    value = os.environ.get(variable, "")
+    value = _settings.text(variable)
     try:
-        return [value] if shutil.which(value) else shlex.split(value)
+        words = [value] if shutil.which(os.path.expanduser(value)) else shlex.split(value)  # noqa: PTH111
     except ValueError as error:
         raise SetupError(f"{variable}: cannot split '{value}' into words: {error}") from error
+    return [os.path.expanduser(word) for word in words if not _FAST_MATH.fullmatch(word)]  # noqa: PTH111
+
+
+def _runs(command: list[str]) -> bool:
+    """On a Mac without the developer tools, c++ is a stub that only offers to install them."""
+    return subprocess.run([*command, "--version"], capture_output=True, check=False).returncode == 0
 
 
 def find_compiler() -> list[str]:
     chosen = _words_of("CXX")
     candidates = [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]
     for command in candidates:
-        if shutil.which(command[0]):
+        if shutil.which(command[0]) and (chosen or _runs(command)):
             return command
     advice = "run `xcode-select --install`" if ON_MACOS else "install g++ or clang++"
     raise SetupError(
@@ -169,8 +181,11 @@ def _compile(compiler: list[str], output: Path, log: Path) -> None:
         if os.strerror(code) in run.stderr:
             raise OSError(code, os.strerror(code))
     log.write_text(run.stderr)
+    if _torch_version.is_untested():
+        raise _torch_version.incompatible(f"the binding does not compile: see {log}")
     errors = (line for line in run.stderr.splitlines() if "error" in line)
     raise SetupError(
-        f"{compiler[0]} could not compile the binding, which needs C++20: "
+        f"{compiler[0]} could not compile ingot {__version__}'s binding for PyTorch "
+        f"{torch.__version__}, which needs C++20: "
         f"{next(errors, f'exit status {run.returncode}')} (all its output is in {log})"
     )

@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from torch_ingot import _native
+from torch_ingot import _native, _settings
 from torch_ingot._errors import SetupError
 
 BINDINGS = "bindings"
@@ -32,8 +32,8 @@ _OUR_NAME = re.compile(r"binding-.*|[0-9a-f]{32}(\.so|\.\w{6})?")
 
 def roots() -> list[Path]:
     """INGOT_CACHE_DIR, then the default, then a last resort. libingot uses only the first."""
-    folders = [Path(chosen).absolute()] if (chosen := os.environ.get("INGOT_CACHE_DIR")) else []
-    if not _native.ON_MACOS and (shared := os.environ.get("XDG_CACHE_HOME")):
+    folders = [Path(chosen)] if (chosen := _settings.path("INGOT_CACHE_DIR")) else []
+    if not _native.ON_MACOS and (shared := _settings.path("XDG_CACHE_HOME")):
         folders.append(Path(shared, "ingot"))
     elif home := os.environ.get("HOME"):
         folders.append(Path(home, "Library/Caches" if _native.ON_MACOS else ".cache", "ingot"))

@@ -6,20 +6,19 @@ from typing import Any
 
 import torch
 
+from torch_ingot._internals import adjust_loss_options
+
 
 def _as_host(value: Any) -> Any:
     is_ours = getattr(value, "type", None) == "ingot"
     return torch.device("cpu") if is_ours else value
 
 
+@functools.wraps(adjust_loss_options.stock)
+def _adjust_as_on_the_host(*args: Any, **kwargs: Any) -> Any:
+    options = {key: _as_host(value) for key, value in kwargs.items()}
+    return adjust_loss_options.stock(*map(_as_host, args), **options)
+
+
 def install() -> None:
-    options: Any = torch.nn.LinearCrossEntropyOptions
-    adjust = getattr(options, "_adjust", None)
-    if adjust is None:  # it is private, so a later PyTorch may lack it
-        return
-
-    @functools.wraps(adjust)
-    def adjust_as_on_the_host(*args: Any, **kwargs: Any) -> Any:
-        return adjust(*map(_as_host, args), **{key: _as_host(kwargs[key]) for key in kwargs})
-
-    options._adjust = adjust_as_on_the_host
+    adjust_loss_options.replace(_adjust_as_on_the_host)

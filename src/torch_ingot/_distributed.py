@@ -7,32 +7,12 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torch_ingot import _sync_batch_norm
-
-_COLLECTIVES = (
-    "_allgather_base_",
-    "_reduce_scatter_base_",
-    "allgather_",
-    "allgather_coalesced_",
-    "allgather_into_tensor_coalesced_",
-    "allreduce_",
-    "allreduce_coalesced_",
-    "alltoall_",
-    "alltoall_base_",
-    "barrier",
-    "broadcast_",
-    "gather_",
-    "reduce_",
-    "reduce_scatter_",
-    "reduce_scatter_tensor_coalesced_",
-    "scatter_",
-)
+from torch_ingot import _internals, _sync_batch_norm
 
 
 def _to_host(arguments: Any) -> Any:
-    return tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), arguments)
+    return _internals.map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), arguments)
 
 
 def _run_collective(op: Any, *arguments: Any) -> Any:
@@ -42,14 +22,13 @@ def _run_collective(op: Any, *arguments: Any) -> Any:
     returns_outputs = isinstance(result, tuple)
     dist.Work.unbox(result[1] if returns_outputs else result).wait()
 
-    outputs = tree_leaves(arguments[0])  # a collective writes only to its first argument
-    for target, source in zip(outputs, tree_leaves(on_host[0]), strict=True):
-        with torch._C._AutoDispatchBelowADInplaceOrView():  # as unnoticed as gloo's own writes
+    outputs = _internals.leaves(arguments[0])  # a collective writes only to its first argument
+    for target, source in zip(outputs, _internals.leaves(on_host[0]), strict=True):
+        with _internals.below_autograd():  # as unnoticed as gloo's own writes
             target.copy_(source)
     done: torch.futures.Future[list[torch.Tensor]] = torch.futures.Future()
     done.set_result(outputs)
-    c10d: Any = torch._C._distributed_c10d  # its stubs lack this function
-    work = c10d._create_work_from_future(done).boxed()
+    work = _internals.work_from_future(done).boxed()
     return (arguments[0], work) if returns_outputs else work
 
 
@@ -90,8 +69,8 @@ def install() -> torch.library.Library:
     config.__init__ = _also_serve_the_cpu(config.__init__)
 
     library = torch.library.Library("c10d", "IMPL")
-    kernels: dict[str, Any] = {"send": _send, "recv_": _receive, "recv_any_source_": _receive}
-    kernels.update(dict.fromkeys(_COLLECTIVES, _run_collective))
+    kernels: dict[str, Any] = dict.fromkeys(_internals.collectives(), _run_collective)
+    kernels |= {"send": _send, "recv_": _receive, "recv_any_source_": _receive}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that these replace kernels, which gloo would refuse
         for name, kernel in kernels.items():

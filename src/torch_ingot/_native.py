@@ -112,6 +112,10 @@ def counters() -> dict[str, Any]:
     return values
 
 
+def run_pending_work() -> None:
+    _call(core().ingot_synchronize, raises=RuntimeError)
+
+
 def memory_limit() -> int:
     read = core().ingot_memory_limit
     read.restype = ctypes.c_size_t

@@ -6,34 +6,42 @@ import torch
 from torch.utils import backend_registration
 
 from torch_ingot import (
+    _addresses,
+    _archives,
     _autograd,
     _binding,
     _chunked_loss,
     _compile,
+    _files,
     _hub_kernels,
-    _interchange,
+    _internals,
+    _late_open,
+    _modes,
+    _random,
+    _sharing,
     _tools,
 )
 from torch_ingot._errors import SetupError
 
 
 def register_device() -> None:
-    owner = torch._C._get_privateuse1_backend_name()
+    owner = _internals.added_device_name()
     if owner != "privateuseone":
         raise SetupError(f"PyTorch has room for one added device, and '{owner}' has taken it")
+    beside_a_gpu = torch.accelerator.current_accelerator() is not None
     _binding.start()
     backend_registration.rename_privateuse1_backend("ingot")
 
     from torch_ingot import device
 
-    torch._register_device_module("ingot", device)
+    _internals.register_device_module("ingot", device)
     sys.modules["torch.ingot"] = device
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
-    _autograd.run_backward_on_calling_thread()
-    _interchange.install()
-    _compile.install()
-    _hub_kernels.install()
-    _chunked_loss.install()
+    _autograd.install(beside_a_gpu=beside_a_gpu)
+    for part in (_random, _modes, _addresses, _sharing, _files, _late_open, _archives):
+        part.install()
+    for part in (_compile, _hub_kernels, _chunked_loss):
+        part.install()
     if torch.distributed.is_available():
         from torch_ingot import _distributed
 

@@ -1,6 +1,7 @@
 """`torch.ingot`: the device's module, shaped like `torch.cuda` and `torch.mps`.
 
-There is one device, and one stream. Its random numbers come from the CPU's default generator.
+There is one device, and one stream. Its random numbers come from the CPU's default generator, until
+it is seeded on its own.
 """
 
 import contextlib
@@ -20,6 +21,7 @@ from torch.accelerator import (
 )
 
 from torch_ingot import _binding, _native
+from torch_ingot._random import default_generator
 
 __all__ = [
     "DeviceProperties",
@@ -68,6 +70,8 @@ __all__ = [
 
 Device = torch.device | str | int | None
 
+_initialized = True  # without this, torch.utils.checkpoint would not save the random state
+
 
 def _check(device: Device) -> None:
     if device is None or (isinstance(device, int) and device <= 0):
@@ -83,9 +87,9 @@ def stats() -> dict[str, Any]:
 
 
 def synchronize(device: Device = None) -> None:
-    """Run all the work whose results are still held, and wait for it."""
+    """Run all the work whose results are still held or that is being timed, and wait for it."""
     _check(device)
-    torch._C._accelerator_synchronizeDevice(0)
+    torch.accelerator.synchronize(0)
 
 
 # The device
@@ -211,7 +215,7 @@ def stream(stream: torch.Stream | None) -> device:
 
 def empty_cache() -> None:
     """Run the pending work that fits in memory, then give pooled memory back to the system."""
-    torch._C._accelerator_emptyCache()
+    torch.accelerator.empty_cache()
 
 
 def mem_get_info(device: Device = None) -> tuple[int, int]:
@@ -244,11 +248,11 @@ driver_allocated_memory = memory_reserved
 
 
 def manual_seed(seed: int) -> None:
-    torch.default_generator.manual_seed(int(seed))
+    default_generator().manual_seed(int(seed))
 
 
 def seed() -> None:
-    torch.default_generator.seed()
+    default_generator().seed()
 
 
 manual_seed_all = manual_seed
@@ -256,17 +260,17 @@ seed_all = seed
 
 
 def initial_seed() -> int:
-    return torch.default_generator.initial_seed()
+    return default_generator().initial_seed()
 
 
 def get_rng_state(device: Device = None) -> torch.Tensor:
     _check(device)
-    return torch.default_generator.get_state()
+    return default_generator().get_state()
 
 
 def set_rng_state(new_state: torch.Tensor, device: Device = None) -> None:
     _check(device)
-    torch.default_generator.set_state(new_state.cpu())
+    default_generator().set_state(new_state.cpu())
 
 
 def get_rng_state_all() -> list[torch.Tensor]:

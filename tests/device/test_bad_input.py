@@ -65,3 +65,9 @@ for make in (lambda n: torch.ones(n, device="ingot"), lambda n: torch.ones(n).to
 """
     run = run_python(program, env={**os.environ, "INGOT_MEMORY_LIMIT": "64MB"})
     assert run.stdout == "1000.0 [0, 2, 4, 6, 8]\n" * 2, run.stderr
+
+
+@pytest.mark.parametrize("size", [9, 1000])
+def test_dropout_refuses_integers(device, size):
+    with pytest.raises(RuntimeError, match="can't be cast"):
+        torch.dropout(torch.ones(size, dtype=torch.long, device=device), 0.3, True)

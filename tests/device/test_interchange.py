@@ -1,104 +1,11 @@
-"""Tensors that are saved, copied, or seen through their address."""
+"""Tensors that are copied to the host, or seen through their address."""
 
-import copy
 import ctypes
-import io
-import pickle
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
-from torch import nn
 
-from helpers import CPU, assert_matches_cpu, assert_same, fetch, noise, put, run_python
-
-
-def saved_and_loaded(value, **options):
-    file = io.BytesIO()
-    torch.save(value, file, **options)
-    file.seek(0)
-    return torch.load(file)
-
-
-@pytest.mark.parametrize(
-    "duplicate",
-    [
-        copy.deepcopy,
-        saved_and_loaded,
-        lambda value: saved_and_loaded(value, _use_new_zipfile_serialization=False),
-        lambda value: pickle.loads(pickle.dumps(value)),
-    ],
-)
-def test_duplicates_behave_as_on_the_cpu(device, duplicate):
-    def run(dev):
-        base = put(noise(4, 6), dev) + 1
-        others = [base.long(), base[:0], base.to_sparse(), torch.complex(base, base).conj()]
-        whole, part, *others = duplicate([base, base[1:, ::2], *others])
-        part.mul_(3)
-        return [base, whole, part, *others]
-
-    assert_matches_cpu(run, device, rtol=0, atol=0)
-
-
-OPEN_WITHOUT_INGOT = """
-import sys, torch
-from safetensors.torch import load_file
-from torch.testing import assert_close
-
-for path in sys.argv[2:]:
-    loaded = torch.load(path, map_location="cpu", weights_only="model" not in path)
-    if "model" in path:
-        assert_close(loaded(torch.ones(3)), loaded.expected)
-    else:
-        assert_close(loaded["tensors"], loaded["expected"])
-        assert_close(load_file(sys.argv[1]), loaded["expected"]["state"])
-        torch.set_rng_state(loaded["rng"])
-        assert_close(torch.rand(3), loaded["next"])
-print("torch_ingot" in sys.modules, loaded.place)
-"""
-
-
-@pytest.mark.filterwarnings("ignore:Sparse .* is in beta")
-def test_checkpoints_open_without_ingot(device, tmp_path):
-    model = nn.Linear(3, 2).to(device)
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    model(put(noise(4, 3), device)).sum().backward()
-    optimizer.step()  # still pending when it is saved
-    weight = model.weight.detach()
-    tensors = {
-        "state": model.state_dict(),
-        "moments": optimizer.state_dict()["state"],
-        "others": [weight.to_sparse(), weight.to_sparse_csr(), model.bias, weight.t()[1:].half()],
-    }
-    checkpoint = {"tensors": tensors, "device": weight.device, "rng": torch.ingot.get_rng_state()}
-    checkpoint |= {"next": torch.rand(3, device=device), "expected": fetch(tensors, device)}
-    model.place, model.expected = weight.device, model(weight.new_ones(3)).detach()
-
-    paths = [tmp_path / name for name in ("weights", "zipped", "legacy", "model")]
-    save_file(model.state_dict(), paths[0])
-    torch.save(checkpoint, paths[1])
-    torch.save(checkpoint, paths[2], _use_new_zipfile_serialization=False)
-    torch.save(model, paths[3])
-    assert torch.load(paths[1])["device"] == weight.device
-    run = run_python(OPEN_WITHOUT_INGOT, *(path.name for path in paths), cwd=tmp_path)
-    assert run.stdout == "False privateuseone:0\n", run.stderr
-
-
-def test_safetensors_load_onto_the_device(device, tmp_path):
-    def contents(dev):
-        return {"weight": put(noise(3, 4), dev) * 2, "count": torch.arange(3, device=dev)}
-
-    save_file(contents(device), tmp_path / "weights")
-    loaded = load_file(tmp_path / "weights", device=str(device))
-    assert_same(fetch(loaded, device), contents(CPU))
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-def test_torchscript_archive_loads_back(device, tmp_path):
-    model, x = nn.Linear(3, 2).to(device), put(noise(4, 3), device)
-    torch.jit.trace(model, x).save(tmp_path / "traced")
-    loaded = torch.jit.load(tmp_path / "traced")
-    assert_same(fetch(loaded(x), device), model(x).cpu())
+from helpers import CPU, assert_matches_cpu, assert_same, fetch, noise, put
 
 
 def test_non_blocking_copies_see_the_values_at_the_call(device):
@@ -124,23 +31,22 @@ def test_host_copies_share_nothing_with_the_device(device):
         x.numpy()
 
 
-def test_generators_are_copied_with_their_state(device):
-    generator = torch.Generator(device).manual_seed(3)
-    torch.rand(5, device=device, generator=generator)
-    twins = [
-        generator.clone_state(),
-        copy.deepcopy(generator),
-        pickle.loads(pickle.dumps(generator)),
-    ]
-    expected = torch.rand(9, generator=torch.Generator().manual_seed(3))[5:]
-    for each in (generator, *twins):
-        assert_same(fetch(torch.rand(4, device=device, generator=each), device), expected)
-
-
-def test_address_shows_pending_and_later_writes(device):
+@pytest.mark.filterwarnings("ignore:TypedStorage is deprecated")
+@pytest.mark.parametrize(
+    "address_of",
+    [
+        lambda x: x.data_ptr(),
+        lambda x: x.const_data_ptr(),
+        lambda x: x[1:].const_data_ptr() - 4,
+        lambda x: x.untyped_storage().data_ptr(),
+        lambda x: x.untyped_storage()[4:].data_ptr() - 4,
+        lambda x: x.storage().data_ptr(),
+    ],
+)
+def test_address_shows_pending_and_later_writes(device, address_of):
     x = torch.arange(4.0, device=device) * 2
     earlier = x + 1
-    memory = (ctypes.c_float * 4).from_address(x.data_ptr())
+    memory = (ctypes.c_float * 4).from_address(address_of(x))
     assert list(memory) == [0, 2, 4, 6]
     x.add_(1)
     assert list(memory) == [1, 3, 5, 7]

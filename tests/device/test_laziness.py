@@ -76,3 +76,24 @@ def test_batch_norm_on_the_host_waits_for_readers_of_its_statistics(device):
     torch.batch_norm_update_stats(put(noise(5, 3), device), mean, variance, 1.0)
     assert earlier.tolist() == [1, 1, 1]
     torch.testing.assert_close(mean.cpu(), noise(5, 3).mean(0))
+
+
+def test_flushing_denormals_affects_only_the_ops_after_it(device):
+    small = torch.full((8,), 1e-30).to(device)
+    before = small * 1e-10
+    assert torch.set_flush_denormal(True)
+    try:
+        during = small * 1e-10
+    finally:
+        torch.set_flush_denormal(False)
+    assert [bool(x.view(torch.int32).any()) for x in (before, during)] == [True, False]
+
+
+def test_lowering_the_precision_of_products_affects_only_those_after_it(device):
+    x = put(noise(64, 64), device)
+    product = x @ x
+    torch.set_float32_matmul_precision("medium")
+    pending = torch.ingot.stats()["pending_nodes"]
+    torch.set_float32_matmul_precision("highest")
+    assert pending == 0
+    assert_same(product, x @ x)

@@ -1,7 +1,5 @@
 """The memory limit: what is refused and when, what survives, and the calls that describe it."""
 
-import gc
-
 import pytest
 import torch
 
@@ -9,23 +7,6 @@ from helpers import assert_same, noise, put
 
 MIB = 1 << 20
 FLOATS = MIB // 4  # in a MiB
-
-
-@pytest.fixture
-def allow(device):  # noqa: ARG001 (it registers the device)
-    """Lowers the limit to so many MiB beyond what is in use."""
-    gc.collect()
-    torch.ingot.empty_cache()
-
-    def lower(mib):
-        limit = torch.ingot.memory_allocated() + mib * MIB
-        torch.ingot.set_per_process_memory_fraction(limit / torch.ingot.recommended_max_memory())
-        torch.ingot.reset_peak_memory_stats()
-
-    yield lower
-    peak, (_, limit) = torch.ingot.max_memory_reserved(), torch.ingot.mem_get_info()
-    torch.ingot.set_per_process_memory_fraction(1)
-    assert peak <= limit
 
 
 @pytest.mark.parametrize(
@@ -117,16 +98,81 @@ def test_the_cache_can_be_emptied_while_too_much_is_held(device, allow):
     assert [each[-1].item() for each in held] == [2, 3]
 
 
-def test_an_update_in_place_happens_exactly_once(device, allow):
+@pytest.mark.parametrize("is_exposed", [False, True])
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda total, wide: total.addmm_(wide, wide[:, :64]),
+        lambda total, wide: torch.mm(wide, wide[:, :64], out=total),
+        lambda total, wide: total.add_(wide @ wide[:, :64]),
+    ],
+)
+def test_an_update_happens_once_or_is_refused_at_its_call(device, allow, update, is_exposed):
     ballast = torch.ones(6 * FLOATS).to(device)
-    total = torch.zeros(1024, 64).to(device)
+    total = torch.ones(1024, 64).to(device) - 1
+    if is_exposed:
+        total.data_ptr()
     allow(2)
     wide = torch.ones(1024, 1024, device=device)
-    total.addmm_(wide, wide[:, :64])
     with pytest.raises(torch.OutOfMemoryError):
-        total.cpu()
+        update(total, wide)
+    assert not total.any()
     del ballast
+    update(total, wide)
     assert total.cpu().unique().tolist() == [1024]
+
+
+def test_an_update_is_refused_if_a_reader_of_the_old_value_cannot_be_stored(device, allow):
+    x = torch.arange(1024.0).to(device)
+    ballast = torch.ones(4 * FLOATS).to(device)
+    allow(2)
+    differences = x[:, None] - x
+    with pytest.raises(torch.OutOfMemoryError):
+        x.add_(1)
+    assert x[1].item() == 1
+    del ballast
+    assert differences[3, 1].item() == 2
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda x, rows, _: x.addmm_(x[:, :2].clone(), rows),
+        lambda x, rows, _: x[None].baddbmm_(x[None, :, :2].clone(), rows[None]),
+        lambda x, rows, _: x.addr_(x[:, 0].clone(), rows[0]),
+        lambda x, rows, index: x.index_add_(0, index, rows),
+        lambda x, rows, index: x.index_put_((index,), rows, accumulate=True),
+        lambda x, rows, index: x.scatter_add_(0, index[:, None].expand_as(rows), rows),
+        lambda x, rows, index: x.index_copy_(0, index, rows),
+        lambda x, rows, _: x.lerp_(rows[0], 0.5).mul_(2).clamp_(max=3),
+    ],
+)
+def test_an_update_needs_no_copy_of_its_tensor(device, allow, update):
+    operands = torch.ones(2048, 2048), torch.full((2, 2048), 2.0), torch.tensor([1, 0])
+    x, *others = (put(operand, device) for operand in operands)
+    allow(3)
+    update(x, *others)
+    update(*operands)
+    assert_same(x.cpu(), operands[0])
+
+
+def test_adding_rows_to_a_half_table_does_not_widen_the_table(device):
+    table = torch.ones(1 << 16, 64, dtype=torch.bfloat16).to(device)
+    torch.ingot.empty_cache()
+    torch.ingot.reset_peak_memory_stats()
+    table.index_add_(0, torch.tensor([1], device=device), table[:1].clone())
+    assert table[:2, 0].tolist() == [1, 2]
+    assert torch.ingot.max_memory_allocated() - torch.ingot.memory_allocated() < MIB
+
+
+def test_an_accepted_update_survives_a_lower_limit(device, allow):
+    total, wide = torch.zeros(1024, 64).to(device), torch.ones(1024, 1024, device=device)
+    total.addmm_(wide, wide[:, :64])
+    del wide
+    limit = torch.ingot.memory_allocated() + MIB
+    torch.ingot.set_per_process_memory_fraction(limit / torch.ingot.recommended_max_memory())
+    assert total[0, 0].item() == 1024
+    allow(1)
 
 
 def test_a_refused_copy_keeps_the_old_value(device, allow):

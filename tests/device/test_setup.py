@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import torch_ingot
 from helpers import run_python
 from torch_ingot import SetupError, _build, _cache, _native
 
@@ -144,9 +146,52 @@ def test_no_compiler(cache, monkeypatch):
 
 def test_failed_compile_is_quoted_and_leaves_no_binding(cache, monkeypatch):
     monkeypatch.setenv("CXX", "sh -c 'echo error: too old >&2; exit 1'")
-    with pytest.raises(SetupError, match=r"C\+\+20: error: too old .*\.log"):
+    with pytest.raises(SetupError, match=r"ingot .* for PyTorch .*C\+\+20: error: too old .*\.log"):
         _build.ensure_binding()
     assert not list(cache.rglob(f"*.{_native.SUFFIX}"))
+
+
+def test_a_stub_for_a_compiler_counts_as_none(cache, monkeypatch):
+    """A Mac without the developer tools has one."""
+    (cache / "c++").write_text("#!/bin/sh\necho 'No developer tools were found' >&2\nexit 1\n")
+    (cache / "c++").chmod(0o700)
+    monkeypatch.setenv("PATH", str(cache))
+    monkeypatch.setattr(_build, "ON_MACOS", True)
+    with pytest.raises(SetupError, match="xcode-select --install"):
+        _build.ensure_binding()
+
+
+def both_versions():
+    return f"ingot {torch_ingot.__version__} does not work with PyTorch {torch.__version__}: "
+
+
+@pytest.mark.usefixtures("cache")
+def test_a_later_pytorch_that_breaks_the_binding_is_named(monkeypatch):
+    monkeypatch.setenv("CXX", "sh -c 'echo error: no member named x >&2; exit 1'")
+    monkeypatch.setattr(torch, "__version__", "9.0.0")
+    with pytest.raises(SetupError, match=re.escape(both_versions())):
+        _build.ensure_binding()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del torch._C._ImperativeEngine",
+        "del torch.serialization._maybe_decode_ascii",
+        "sys.modules['torch.distributed.utils'] = None",
+        "del torch.cuda.FloatTensor",
+    ],
+)
+def test_a_later_pytorch_that_lacks_a_name_is_named(change):
+    run = run_python(f"import sys, torch\n{change}\nimport torch_ingot\ntorch_ingot.redirect()")
+    assert f"SetupError: {both_versions()}" in run.stderr.splitlines()[-1]
+    assert run.stderr.count("Traceback") == 1
+
+
+def test_only_one_file_of_the_binding_has_pytorchs_private_names():
+    private = re.compile(r"\b(detail|impl|native|autocast|autograd)::|(\.|->|at::)_[a-z]")
+    sources = [path for path in _build.SOURCES.iterdir() if private.search(path.read_text())]
+    assert [path.name for path in sources] == ["internals.h"]
 
 
 def test_no_folder_to_build_in(cache, monkeypatch):

@@ -108,7 +108,7 @@ def test_a_saved_pykeen_model_opens_without_ingot():
     result.save_to_directory("saved")
     program = """
         import torch
-        model = torch.load("saved/trained_model.pkl", map_location="cpu", weights_only=False)
+        model = torch.load("saved/trained_model.pkl", weights_only=False)
         result = model.predict_t(torch.tensor([[0, 1], [2, 3]]))
     """
     scores = result.model.predict_t(torch.tensor([[0, 1], [2, 3]]))

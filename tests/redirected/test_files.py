@@ -51,3 +51,44 @@ def test_safetensors(gpu):
         assert file.metadata() == {"made": "here"}
         assert_on_ingot(file.get_tensor("x"))
         assert_on_ingot(file.get_slice("x")[1:], VALUES[1:])
+
+
+@pytest.mark.parametrize(
+    "table", [{"cuda:0": "cpu"}, {"mps": "cpu"}, {"cuda:1": "cuda:0", "cuda:0": "cpu"}]
+)
+def test_a_table_of_gpus_applies_to_the_programs_own_file(table):
+    torch.save(VALUES.cuda(), "file")
+    assert torch.load("file", map_location=table).is_cpu
+
+
+class Scaled(torch.nn.Module):
+    def __init__(self, device):
+        super().__init__()
+        self.scale = torch.nn.Parameter(torch.ones(1), requires_grad=False).to(device)
+
+
+def test_a_parameter_that_is_moved_as_it_is_made_is_saved_as_on_the_cpu():
+    model = Scaled("cuda")
+    assert model.state_dict().keys() == Scaled("cpu").state_dict().keys() == {"scale"}
+    assert (model.scale.device, model.scale.requires_grad) == (INGOT, False)
+    model.load_state_dict({"scale": torch.tensor([3.0])})
+    assert model.scale.item() == 3
+
+
+def test_such_a_parameter_may_be_treated_as_the_plain_tensor_that_it_is_on_a_gpu():
+    model = Scaled("cuda")
+    assert not model.load_state_dict({}).missing_keys
+    model.scale = model.scale * 2
+    assert model.scale.item() == 2
+    layer = torch.nn.Linear(1, 1).cuda()
+    with pytest.raises(RuntimeError, match="Missing key"):
+        layer.load_state_dict({})
+    with pytest.raises(TypeError, match="cannot assign"):
+        layer.bias = layer.bias * 2
+
+
+def test_a_parameter_that_is_held_gets_the_gradient_of_its_moved_copy():
+    layer, in_a_list = torch.nn.Linear(1, 1), [torch.nn.Parameter(torch.ones(1))]
+    named = torch.nn.Parameter(torch.ones(1))
+    (layer.bias.to("cuda") + in_a_list[0].to("cuda") + named.to(device="cuda")).backward()
+    assert [each.grad.item() for each in (layer.bias, in_a_list[0], named)] == [1, 1, 1]

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
+from helpers import on_stock
 from torch_ingot._redirect.devices import INGOT
 
 INPUTS = torch.linspace(-1, 1, 24).reshape(8, 3)
@@ -59,6 +60,16 @@ def test_trainer_with_other_precision(lightning, precision):
     devices, weight = fit(lightning, precision=precision)
     assert devices == {INGOT}
     assert weight.isfinite().all()
+
+
+def test_a_checkpoint_opens_without_ingot():
+    _, weight = fit(pytest.importorskip("lightning.pytorch"))
+    program = """
+        import glob, torch
+        from lightning.fabric.utilities.cloud_io import _load
+        result = _load(*glob.glob("checkpoints/*"))["state_dict"]["layer.weight"]
+    """
+    torch.testing.assert_close(on_stock(program), weight)
 
 
 def test_mps_serves_while_cuda_is_hidden(lightning, monkeypatch):

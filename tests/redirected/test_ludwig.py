@@ -60,6 +60,17 @@ def test_mixed_precision_and_calibration():
     assert temperature.item() != 1
 
 
+def test_a_saved_model_keeps_its_calibration():
+    model = train(calibration=True)
+    model.save("saved")
+    assert_close(probabilities(api.LudwigModel.load("saved")), probabilities(model))
+    program = """
+        from ludwig.api import LudwigModel
+        result = LudwigModel.load("saved").predict("table.csv")[0]["label_probabilities_True"]
+    """
+    assert_close(on_stock(program), probabilities(model))
+
+
 def test_automatic_batch_size():
     assert train(batch_size="auto").config_obj.trainer.batch_size > 1
 

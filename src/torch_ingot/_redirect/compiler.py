@@ -2,9 +2,11 @@
 
 from types import ModuleType
 
+from torch_ingot._internals import DYNAMO
+
 
 def _stay_eager(dynamo: ModuleType) -> None:
     dynamo.set_stance("force_eager")
 
 
-PATCHES = {"torch._dynamo": _stay_eager}
+PATCHES = {DYNAMO: _stay_eager}

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from torch_ingot import device as ingot
+from torch_ingot._random import default_generator
 from torch_ingot._redirect.devices import cuda_is_visible, redirected
 from torch_ingot._redirect.wrapping import (
     caller_needs_hardware,
@@ -69,7 +70,7 @@ def _answers() -> dict[str, Any]:
         "is_initialized": _is_available,
         "device_count": lambda: int(cuda_is_visible() and not caller_needs_hardware()),
         "is_current_stream_capturing": lambda: False,
-        "default_generators": (torch.default_generator,),
+        "default_generators": (default_generator(),),
         "get_arch_list": lambda: [],  # noqa: PIE807 (it must be a function)
         "get_gencode_flags": lambda: "",
         "get_device_capability": _taking_any_gpu(_capability),

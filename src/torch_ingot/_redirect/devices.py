@@ -7,10 +7,13 @@ from typing import Any
 
 import torch
 
+from torch_ingot import _settings
+
 # torch.device itself is about to be replaced by a stand-in.
 Device = torch.device
 INGOT = Device("ingot", 0)
 
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
 _GPU_NAME = re.compile(r"(?:cuda|mps|ingot)(:[0-9]+)?")
 
 
@@ -36,4 +39,4 @@ def means_ingot(device: Any) -> bool:
 
 def cuda_is_visible() -> bool:
     """Programs set this variable while they run, so it is read at every call."""
-    return os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() not in {"", "-1"}
+    return _VISIBLE not in os.environ or _settings.text(_VISIBLE) not in {"", "-1"}

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.distributed.utils import _to_kwargs
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
+from torch_ingot._internals import move_inputs
 from torch_ingot._redirect.devices import INGOT, redirected
 from torch_ingot._redirect.wrapping import caller_needs_hardware, convert_arguments, replace
 
@@ -32,7 +32,7 @@ def patch() -> None:
 
 def _move_inputs(_module: torch.nn.Module, inputs: Any, kwargs: Any, _devices: Any) -> Any:
     """PyTorch's own scatter needs CUDA, even for one device."""
-    return _to_kwargs(inputs, kwargs, INGOT, use_side_stream_for_tensor_copies=False)
+    return move_inputs(inputs, kwargs, INGOT, use_side_stream_for_tensor_copies=False)
 
 
 def _backend(name: str | None) -> str | None:

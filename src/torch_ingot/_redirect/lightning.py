@@ -23,7 +23,7 @@ def _patch_connector(module: ModuleType) -> None:
             return "cuda" if cuda_is_visible() else "mps"
         return asked
 
-    connector = getattr(module, "_AcceleratorConnector", None) or module._Connector
+    connector = getattr(module, "_AcceleratorConnector", None) or vars(module)["_Connector"]
     convert_arguments(connector, "__init__", accelerator=accelerator)
     replace(mps, "is_available", staticmethod(lambda: not cuda_is_visible()))
     for kind in (cuda, mps):

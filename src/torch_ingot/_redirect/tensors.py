@@ -4,12 +4,14 @@ Modules, storages, default devices and `with torch.device(...)` are built on the
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.nn.parameter import UninitializedTensorMixin  # type: ignore[attr-defined]
 
+from torch_ingot import _internals
+from torch_ingot._redirect import parameters
 from torch_ingot._redirect.devices import INGOT, Device, redirected
 from torch_ingot._redirect.wrapping import Builtin, replace, stand_in_class
 
@@ -30,7 +32,7 @@ def patch() -> None:
     for owner, names in (
         (torch, _FACTORIES),
         (torch.fft, "fftfreq rfftfreq"),
-        (vars(torch.nested)["_nested"], "nested_tensor"),
+        (_internals.nested_factories, "nested_tensor"),
     ):
         for name in names.split():
             replace(owner, name, Builtin(owner, name))
@@ -38,7 +40,7 @@ def patch() -> None:
         replace_method(name, _with_device_keyword(getattr(torch.Tensor, name)))
     replace_method("to", _to)
     replace_method("cuda", _cuda)
-    replace(torch._C._nn, "_parse_to", _parse_to)
+    _internals.parse_to.replace(_parse_to)
 
 
 def replace_method(name: str, method: Callable[..., Any]) -> None:
@@ -47,8 +49,8 @@ def replace_method(name: str, method: Callable[..., Any]) -> None:
     method.__module__, method.__qualname__ = "torch", f"Tensor.{name}"  # where pickle finds it
     setattr(torch.Tensor, name, method)
     # The parameters of lazy modules accept only the methods that were listed at import.
-    if original in UninitializedTensorMixin._allowed_methods:
-        UninitializedTensorMixin._allowed_methods.append(method)
+    if original in _internals.methods_of_lazy_parameters:
+        _internals.methods_of_lazy_parameters.append(method)
 
 
 def _device(*args: Any, **kwargs: Any) -> Any:
@@ -56,7 +58,8 @@ def _device(*args: Any, **kwargs: Any) -> Any:
 
 
 def _generator(device: Any = "cpu") -> torch.Generator:
-    return torch._C.Generator(redirected(device))
+    generator: torch.Generator = _internals.Generator(redirected(device))
+    return generator
 
 
 def _with_device_keyword(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -69,15 +72,23 @@ def _with_device_keyword(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _plain_to = torch.Tensor.to
-_plain_parse_to = torch._C._nn._parse_to
+_TEMPORARY = parameters.references_of_a_temporary()
 
 
 def _to(self: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
     if args:
-        return _plain_to(self, redirected(args[0]), *args[1:], **kwargs)
-    if "device" in kwargs:
-        kwargs["device"] = redirected(kwargs["device"])
-    return _plain_to(self, **kwargs)
+        moved = _plain_to(self, redirected(args[0]), *args[1:], **kwargs)
+    else:
+        if "device" in kwargs:
+            kwargs["device"] = redirected(kwargs["device"])
+        moved = _plain_to(self, **kwargs)
+    if (
+        type(self) is torch.nn.Parameter
+        and sys.getrefcount(self) <= _TEMPORARY
+        and (self.is_cpu, moved.device, moved.dtype) == (True, INGOT, self.dtype)
+    ):
+        return parameters.as_parameter(moved, self.requires_grad)
+    return moved
 
 
 def _cuda(
@@ -88,7 +99,8 @@ def _cuda(
     return _plain_to(self, INGOT, non_blocking=non_blocking, **kwargs)
 
 
+@functools.wraps(_internals.parse_to.stock)
 def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
     """Module.to, and libraries that track a module's device, parse their arguments with this."""
-    device, *rest = _plain_parse_to(*args, **kwargs)
+    device, *rest = _internals.parse_to.stock(*args, **kwargs)
     return redirected(device), *rest

@@ -8,8 +8,7 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from torch.jit import _builtins
-
+from torch_ingot import _internals
 from torch_ingot._redirect.devices import redirected
 
 # Told that there is a GPU, these go on to call its driver, some of them as they are imported.
@@ -32,8 +31,8 @@ def replace(owner: Any, name: str, replacement: Any) -> None:
         # Dynamo fails to import if two of PyTorch's names hold the same function.
         replacement = functools.update_wrapper(_copy(replacement), original)
     # TorchScript knows its builtins by their identity.
-    if op := _builtins._find_builtin(original):
-        _builtins._register_builtin(replacement, op)
+    if op := _internals.find_script_builtin(original):
+        _internals.register_script_builtin(replacement, op)
     setattr(owner, name, replacement)
 
 

@@ -3,7 +3,7 @@
 The flags of `ingot run` travel as settings, and so reach child processes too.
 """
 
-import os
+from torch_ingot import _settings
 
 REPORT = "INGOT_REPORT"
 REPORT_JSON = "INGOT_REPORT_JSON"
@@ -13,7 +13,7 @@ VERIFY = "INGOT_VERIFY"
 
 def setting(name: str) -> str | None:
     """Its value, unless it is off. libingot has refused any bad value."""
-    value = os.environ.get(name, "")
+    value = _settings.text(name)
     return None if not value or (value == "0" and name in {REPORT, VERIFY}) else value
 
 

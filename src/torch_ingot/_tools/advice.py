@@ -1,10 +1,9 @@
 """What a report's figures suggest that the user should change."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
-from torch_ingot import _tools
+from torch_ingot import _settings, _tools
 from torch_ingot._tools.text import counted, duration, place
 
 # Below these, changing the program would gain too little to be worth a word.
@@ -18,7 +17,7 @@ _MOST_LINES = 3
 
 
 def advise(summary: dict[str, Any]) -> list[str]:
-    rules = (_anomaly_mode, _element_loops, _short_flushes, _fallback, _memory, _settings)
+    rules = (_anomaly_mode, _element_loops, _short_flushes, _fallback, _memory, _slow_settings)
     return [sentence for rule in rules for sentence in rule(summary)]
 
 
@@ -88,8 +87,8 @@ def _memory(summary: dict[str, Any]) -> Iterator[str]:
         yield "memory came close to its limit: use smaller batches, or raise INGOT_MEMORY_LIMIT."
 
 
-def _settings(_summary: dict[str, Any]) -> Iterator[str]:
-    if os.environ.get("INGOT_SYNC") == "1":
+def _slow_settings(_summary: dict[str, Any]) -> Iterator[str]:
+    if _settings.text("INGOT_SYNC") == "1":
         yield "INGOT_SYNC=1 runs each op at once, so nothing fuses: unset it."
     if _tools.setting(_tools.VERIFY):
         yield "these figures include the copies that --verify makes: measure without it."

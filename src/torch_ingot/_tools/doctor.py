@@ -12,7 +12,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from torch_ingot import __version__, _cache, _native, _tools
+from torch_ingot import __version__, _cache, _native, _settings, _tools
 from torch_ingot._errors import SetupError
 from torch_ingot._tools import engine_checks
 from torch_ingot._tools.check import Check
@@ -91,7 +91,8 @@ def _check_library() -> Check:
 
 
 def _check_settings() -> Check:
-    chosen = {k: v for k, v in sorted(os.environ.items()) if k.startswith("INGOT_") and v}
+    names = sorted(name for name in os.environ if name.startswith("INGOT_"))
+    chosen = {name: value for name in names if (value := _settings.text(name))}
     try:
         _native.check_settings()
     except SetupError as error:

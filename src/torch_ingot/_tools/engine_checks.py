@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 
-from torch_ingot import _native
+from torch_ingot import _native, _settings
 from torch_ingot._errors import SetupError
 from torch_ingot._tools.check import Check
 from torch_ingot._tools.text import size
@@ -55,7 +55,7 @@ def _check_cpu(name: str) -> Iterator[Check]:
     checkup = _Checkup()
     with tempfile.TemporaryDirectory() as scratch:
         _native.core().ingot_check_cpu(os.fsencode(scratch), ctypes.byref(checkup))
-    compiler = os.environ.get("CC") or "cc"
+    compiler = _settings.text("CC") or "cc"
     if checkup.has_passed:
         yield Check("C compiler", "ok", f"{compiler} builds kernels", facts={"command": compiler})
     else:

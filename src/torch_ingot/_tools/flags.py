@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from torch_ingot import _tools
+from torch_ingot import _settings, _tools
 from torch_ingot._errors import UsageError
 
 _SWITCHES = {
@@ -75,7 +75,7 @@ def _output_path(flag: str, name: str) -> str:
     """Refuse to replace anything but a JSON array: `--trace train.py` is an easy slip."""
     if not name:
         raise UsageError(f"{flag} needs the name of a file to write")
-    path = Path(name).absolute()
+    path = Path(_settings.absolute(name))
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"{flag}: '{name}' is not a regular file")

@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from torch_ingot import _binding, _native, _tools
+from torch_ingot import _binding, _native, _settings, _tools
 from torch_ingot._tools import report, report_text, text
 
 _LIBRARIES = [
@@ -38,13 +38,13 @@ def start() -> None:
 class _Session:
     def __init__(self) -> None:
         self.prints_report = bool(_tools.setting(_tools.REPORT))
-        self.report_file = _absolute(_tools.setting(_tools.REPORT_JSON))
+        self.report_file = _settings.path(_tools.REPORT_JSON)
         self.verifies = (_tools.setting(_tools.VERIFY) or "").lower()
         self.command = shlex.join([Path(sys.orig_argv[0]).name, *sys.orig_argv[1:]])
         self.anomaly_mode: report.Line | None = None
         self.first_pid = os.getpid()
         self.begin()
-        trace = _absolute(_tools.setting(_tools.TRACE))
+        trace = _settings.path(_tools.TRACE) or None
         if trace or self.prints_report or self.report_file:
             _binding.start_observing(trace, self.command)
             self._watch_anomaly_mode()
@@ -92,10 +92,6 @@ class _Session:
             original(enabled, check_nan)
 
         torch.set_anomaly_enabled = set_anomaly_enabled
-
-
-def _absolute(path: str | None) -> str | None:
-    return path and str(Path(path).absolute())
 
 
 def _callers_line() -> report.Line:

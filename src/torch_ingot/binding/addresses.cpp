@@ -53,7 +53,7 @@ Range *vacant_range(size_t bytes)
     if (offset >= class_span)
         return nullptr;
     auto *start = std::bit_cast<char *>(unmappable + shift * class_span + offset);
-    return &sizes.slots.emplace_back(nullptr, start, nullptr);
+    return &sizes.slots.emplace_back(Range{nullptr, start, nullptr, {}});
 }
 
 } // namespace
@@ -77,6 +77,7 @@ void close_range(void *opaque)
 {
     auto *range = static_cast<Range *>(opaque);
     ingot_buffer *buffer = range->buffer;
+    const c10::Storage owner = std::exchange(range->owner, {});
     {
         const std::lock_guard lock(table_mutex());
         Ranges &ranges = immortal<Ranges>();

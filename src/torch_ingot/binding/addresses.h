@@ -13,6 +13,9 @@ struct Range {
     ingot_buffer *buffer;
     char *start; // faults when touched
     char *real;  // the buffer's bytes, once they have been exposed
+    // Of those bytes, if they are shared memory. Freeing it may need Python's lock, so libingot
+    // cannot be the one to do it.
+    c10::Storage owner;
 };
 
 struct Place {

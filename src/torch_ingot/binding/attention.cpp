@@ -3,17 +3,13 @@
 #include "kernels.h"
 #include "registration.h"
 
-#include <ATen/native/transformers/attention.h>
-#include <ATen/ops/_fused_sdp_choice_native.h>
-
 namespace ingot
 {
 
 void register_attention()
 {
-    at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(
-        at::native::_fused_sdp_choice_cpp);
-    add_function<at::native::_fused_sdp_choice_cpp>("_fused_sdp_choice");
+    internals::choose_attention_kernels_as_the_cpu_does();
+    add_function<internals::choose_attention_kernel>("_fused_sdp_choice");
 }
 
 } // namespace ingot

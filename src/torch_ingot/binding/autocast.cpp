@@ -1,105 +1,159 @@
-// autocast.cpp: torch.autocast casts the same ops, to the same dtypes, as it does on the CPU.
+// autocast.cpp: torch.autocast follows CUDA's policy, by running CUDA's own rules.
+//
+// Every build of PyTorch has those rules, and libraries add some for their own ops. A rule casts
+// only tensors that say they are on its device, so it is given stand-ins that say so.
 #include "kernels.h"
+#include "layouts.h"
 #include "registration.h"
 
-#include <algorithm>
-
-// From <ATen/autocast_mode.h>, which includes every operator's header.
-namespace at::autocast
-{
-TORCH_API ScalarType get_autocast_dtype(DeviceType device_type);
-TORCH_API Tensor cached_cast(ScalarType to_type, const Tensor &arg, DeviceType device_type);
-} // namespace at::autocast
+#include <c10/util/ScopeExit.h>
 
 namespace ingot
 {
 namespace
 {
 
-constexpr auto autocast_key = c10::DispatchKey::AutocastPrivateUse1;
+using c10::DispatchKey;
 
-// The dispatcher shows which ops the CPU casts, but not how. Those not named here get float32.
-constexpr std::array narrowed_ops = {
-    "addbmm",
-    "addmm",
-    "_addmm_activation",
-    "baddbmm",
-    "bmm",
-    "conv1d",
-    "conv2d",
-    "conv3d",
-    "conv_tbc",
-    "conv_transpose1d",
-    "conv_transpose2d",
-    "conv_transpose3d",
-    "_convolution",
-    "linalg_vecdot",
-    "linear",
-    "matmul",
-    "mkldnn_rnn_layer",
-    "mm",
-    "_native_multi_head_attention",
-    "prelu",
-    "scaled_dot_product_attention",
+struct Policy {
+    DispatchKey key;
+    c10::DeviceType device;
 };
-constexpr std::array promoted_ops = {"cat", "index_copy", "stack"};
 
-c10::ScalarType narrow_type(std::span<c10::IValue>)
-{
-    return at::autocast::get_autocast_dtype(device_type);
-}
+constexpr Policy cuda_policy{DispatchKey::AutocastCUDA, c10::kCUDA};
+constexpr Policy cpu_policy{DispatchKey::AutocastCPU, c10::kCPU};
 
-c10::ScalarType float_type(std::span<c10::IValue>)
-{
-    return c10::kFloat;
-}
+// One run of a rule.
+struct Setting {
+    c10::DeviceType device;
+    internals::LocalDispatchKeySet keys; // for the ops that the rule calls
+};
 
-c10::ScalarType widest_type(std::span<c10::IValue> values)
+struct StandIn final : c10::TensorImpl {
+    StandIn(const at::Tensor &tensor, Setting setting)
+        : TensorImpl(c10::DispatchKeySet(internals::wrapper_key), tensor.dtype(),
+                     c10::Device(setting.device, 0)),
+          real(tensor), setting(setting)
+    {
+        if (is_plain(tensor) && !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides())
+            set_sizes_and_strides(tensor.sizes(), tensor.strides());
+    }
+
+    at::Tensor real;
+    Setting setting;
+};
+
+void put_stand_ins(std::span<c10::IValue> values, Setting setting)
 {
-    const c10::ScalarType narrow = narrow_type(values);
-    c10::ScalarType widest = narrow;
     for (c10::IValue &value : values)
         convert_tensors(value, [&](const at::Tensor &tensor) {
-            const c10::ScalarType type = tensor.scalar_type();
-            if (tensor.is_privateuseone() && tensor.is_floating_point() && type != c10::kDouble &&
-                type != narrow)
-                widest = c10::kFloat;
-            return tensor;
+            return tensor.is_privateuseone() ? internals::make_tensor<StandIn>(tensor, setting)
+                                             : tensor;
         });
-    return widest;
 }
 
-template <c10::ScalarType (*choose)(std::span<c10::IValue>)>
-void cast_and_call(const c10::OperatorHandle &op, Stack *stack)
+// Returns the setting of the stand-ins, if there were any.
+Setting remove_stand_ins(std::span<c10::IValue> values)
 {
-    const c10::impl::ExcludeDispatchKeyGuard once(autocast_key);
-    const std::span<c10::IValue> values = last(*stack, op.schema().arguments().size());
-    const c10::ScalarType type = choose(values);
+    Setting setting{c10::kCUDA, internals::tls_local_dispatch_key_set()};
     for (c10::IValue &value : values)
-        convert_tensors(value, [type](const at::Tensor &tensor) {
-            return at::autocast::cached_cast(type, tensor, device_type);
+        convert_tensors(value, [&](const at::Tensor &tensor) {
+            if (!tensor.key_set().has(internals::wrapper_key))
+                return tensor;
+            const auto &stand_in = *static_cast<StandIn *>(tensor.unsafeGetTensorImpl());
+            setting = stand_in.setting;
+            return stand_in.real;
         });
-    op.callBoxed(stack);
+    return setting;
+}
+
+// The kernel of every op that a rule calls with a stand-in.
+void call_with_real_tensors(const c10::OperatorHandle &op, Stack *stack)
+{
+    static const auto cast = find_op("to.dtype");
+    const std::span<c10::IValue> values = last(*stack, op.schema().arguments().size());
+    const Setting setting = remove_stand_ins(values);
+    for (c10::IValue &value : values)
+        if (value.isDevice() && value.toDevice() == c10::Device(setting.device, 0))
+            value = the_device();
+    const internals::ForceDispatchKeyGuard keys(setting.keys);
+    if (op == cast && values[0].toTensor().scalar_type() == c10::kFloat && !values[3].toBool()) {
+        // PyTorch casts a weight once for each autocast region, but knows only the real tensor.
+        values[0] =
+            internals::cached_cast(values[1].toScalarType(), values[0].toTensor(), device_type);
+        stack->resize(stack->size() - values.size() + 1);
+    } else {
+        op.callBoxed(stack);
+    }
+    put_stand_ins(last(*stack, op.schema().returns().size()), setting);
+}
+
+bool has_rule(const c10::OperatorHandle &op, Policy policy)
+{
+    return op.hasKernelForDispatchKey(policy.key) && !op.isKernelFallthroughKernel(policy.key);
+}
+
+void run_rule(const c10::OperatorHandle &op, Policy policy, Stack *stack)
+{
+    const internals::ExcludeDispatchKeyGuard once(autocast_key);
+    put_stand_ins(last(*stack, op.schema().arguments().size()),
+                  {policy.device, internals::tls_local_dispatch_key_set()});
+    const c10::ScalarType own_dtype = internals::get_autocast_dtype(policy.device);
+    const auto restore =
+        c10::make_scope_exit([&] { internals::set_autocast_dtype(policy.device, own_dtype); });
+    internals::set_autocast_dtype(policy.device, internals::get_autocast_dtype(device_type));
+    // These outrank the stand-ins, and would trace them.
+    const internals::ExcludeDispatchKeyGuard unseen(
+        c10::DispatchKeySet({DispatchKey::PreDispatch, DispatchKey::PythonDispatcher}));
+    op.callBoxedForDispatchKey(policy.key, *stack);
+    remove_stand_ins(last(*stack, op.schema().returns().size()));
+}
+
+void run_as_cuda(const c10::OperatorHandle &op, c10::DispatchKeySet keys, Stack *stack)
+{
+    if (has_rule(op, cuda_policy))
+        run_rule(op, cuda_policy, stack);
+    else
+        op.redispatchBoxed(keys.remove(autocast_key), stack);
+}
+
+// CUDA leaves some ops in a half type for which only CUDA has a kernel, as it does the FFTs, and
+// it refuses binary_cross_entropy. The CPU's rule then gives stock's result.
+void autocast(const c10::OperatorHandle &op, c10::DispatchKeySet keys, Stack *stack)
+{
+    if (!has_rule(op, cpu_policy)) {
+        run_as_cuda(op, keys, stack);
+        return;
+    }
+    if (!has_rule(op, cuda_policy) && !op.operator_name().name.starts_with("aten::")) {
+        run_rule(op, cpu_policy, stack); // a library's rule for the kernel that will run
+        return;
+    }
+    Stack arguments = *stack;
+    try {
+        run_as_cuda(op, keys, stack);
+    } catch (const c10::OutOfMemoryError &) {
+        throw;
+    } catch (const c10::Error &) {
+        *stack = std::move(arguments);
+        run_rule(op, cpu_policy, stack);
+    }
 }
 
 } // namespace
 
 void register_autocast()
 {
-    add_default_kernel(autocast_key, c10::KernelFunction::makeFallthrough());
-    for (const c10::OperatorHandle &op : ops_with_kernel(c10::DispatchKey::AutocastCPU)) {
-        if (!op.schema().name().starts_with("aten::"))
-            continue;
-        const std::string name = name_of(op);
-        const auto is_this = [&](const char *other) {
-            return name.substr(0, name.find('.')) == other;
-        };
-        if (std::ranges::any_of(narrowed_ops, is_this))
-            add_kernel(op, autocast_key, boxed<cast_and_call<narrow_type>>());
-        else if (std::ranges::any_of(promoted_ops, is_this))
-            add_kernel(op, autocast_key, boxed<cast_and_call<widest_type>>());
-        else
-            add_kernel(op, autocast_key, boxed<cast_and_call<float_type>>());
+    add_default_kernel(internals::wrapper_key, boxed<call_with_real_tensors>());
+    // A library may be loaded later, so its ops look for their rules when they are called.
+    add_default_kernel(autocast_key, boxed<autocast>());
+    c10::Dispatcher &dispatcher = c10::Dispatcher::singleton();
+    for (const c10::OperatorName &name : dispatcher.getAllOpNames()) {
+        const auto op =
+            name.name.starts_with("aten::") ? dispatcher.findSchema(name) : std::nullopt;
+        if (op && !has_rule(*op, cuda_policy) && !has_rule(*op, cpu_policy) &&
+            !op->hasKernelForDispatchKey(autocast_key))
+            add_kernel(*op, autocast_key, c10::KernelFunction::makeFallthrough());
     }
 }
 

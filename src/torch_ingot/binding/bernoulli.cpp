@@ -4,7 +4,6 @@
 #include "registration.h"
 #include "storage.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 
@@ -39,7 +38,7 @@ bool draw(at::CPUGeneratorImpl &generator, double p, bool *out, int64_t count)
 // Some builds of PyTorch draw their masks from MKL instead.
 bool agrees_with_stock()
 {
-    std::array generators{at::detail::createCPUGenerator(), at::detail::createCPUGenerator()};
+    std::array generators{internals::createCPUGenerator(), internals::createCPUGenerator()};
     const at::Tensor stock = at::empty({fewest_draws}, c10::kBool).bernoulli_(0.5, generators[0]);
     const at::Tensor own = at::empty_like(stock);
     return draw(*generators[1].get<at::CPUGeneratorImpl>(), 0.5, own.data_ptr<bool>(),
@@ -70,7 +69,7 @@ bool fill(const at::Tensor &self, double p, const at::Generator &generator)
 void bernoulli(const c10::OperatorHandle &op, Stack *stack)
 {
     const std::span<c10::IValue> values = last(*stack, 3);
-    const c10::impl::ExcludeDispatchKeyGuard done_already(
+    const internals::ExcludeDispatchKeyGuard done_already(
         c10::autograd_dispatch_keyset_with_ADInplaceOrView);
     const at::Generator generator =
         host_generator(values[2].isNone() ? default_generator() : values[2].toGenerator());

@@ -67,7 +67,7 @@ bool is_run_of_bytes(const at::Tensor &tensor)
 {
     return is_plain(tensor) && (tensor.is_cpu() || tensor.is_privateuseone()) &&
            tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() &&
-           !tensor._is_zerotensor() &&
+           !internals::is_zero_tensor(tensor) &&
            tensor.storage_offset() * tensor.itemsize() + tensor.nbytes() <=
                tensor.storage().nbytes();
 }
@@ -96,7 +96,7 @@ void copy_on_host(const at::Tensor &target, const at::Tensor &source, ingot_acce
     Loan loan;
     const at::Tensor from = source.is_privateuseone() ? loan.lend(source, INGOT_READ) : source;
     const at::Tensor to = target.is_privateuseone() ? loan.lend(target, access) : target;
-    const c10::impl::ExcludeDispatchKeyGuard done_already(
+    const internals::ExcludeDispatchKeyGuard done_already(
         c10::autograd_dispatch_keyset_with_ADInplaceOrView);
     to.copy_(from);
 }

@@ -1,6 +1,8 @@
 // core.h: the vocabulary that PyTorch and libingot share: the device, errors and dtypes.
 #pragma once
 
+#include "internals.h"
+
 #include <c10/core/Device.h>
 #include <c10/core/DispatchKey.h>
 #include <c10/core/ScalarType.h>
@@ -15,6 +17,7 @@ namespace ingot
 
 constexpr auto device_type = c10::DeviceType::PrivateUse1;
 constexpr auto device_key = c10::DispatchKey::PrivateUse1;
+constexpr auto autocast_key = c10::DispatchKey::AutocastPrivateUse1;
 
 inline c10::Device the_device()
 {

@@ -1,14 +1,10 @@
 // device.cpp: the device guard and the accelerator hooks. There is one device, and all its streams
 // are the same ordered tape.
-#include "device.h"
 #include "generator.h"
 #include "interrupt.h"
 #include "pinned.h"
 #include "registration.h"
 #include "storage.h"
-
-#include <ATen/detail/PrivateUse1HooksInterface.h>
-#include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <chrono>
 
@@ -17,11 +13,9 @@ namespace ingot
 namespace
 {
 
-thread_local bool device_hidden = false;
-
 using Clock = std::chrono::steady_clock;
 
-struct Guard final : c10::impl::DeviceGuardImplInterface {
+struct Guard final : internals::DeviceGuardImplInterface {
     c10::DeviceType type() const override
     {
         return device_type;
@@ -29,7 +23,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
 
     c10::DeviceIndex deviceCount() const noexcept override
     {
-        return device_hidden ? 0 : 1;
+        return 1;
     }
 
     c10::Device getDevice() const override
@@ -85,6 +79,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     void synchronizeDevice(c10::DeviceIndex) const override
     {
         forget_interrupt();
+        ingot_set_timing(true); // a program that waits for the device may be about to read a clock
         check(ingot_synchronize());
     }
 
@@ -114,8 +109,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     void record(void **event, const c10::Stream &, c10::DeviceIndex,
                 c10::EventFlag flag) const override
     {
-        const bool timed = flag == c10::EventFlag::BACKEND_DEFAULT;
-        if (timed)
+        if (internals::is_timed(flag))
             synchronizeDevice(0);
         if (!*event)
             *event = new Clock::time_point;
@@ -123,6 +117,11 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     }
 
     void block(void *, const c10::Stream &) const override
+    {
+    }
+
+    // It overrides a method from PyTorch 2.16 on.
+    void waitStream(const c10::Stream &, const c10::Stream &) const // NOLINT(*-use-override)
     {
     }
 
@@ -198,14 +197,9 @@ struct Hooks final : at::PrivateUse1HooksInterface {
 
 } // namespace
 
-void hide_device(bool hidden)
-{
-    device_hidden = hidden;
-}
-
 void register_device()
 {
-    c10::impl::registerDeviceGuard(device_type, &immortal<Guard>());
+    internals::registerDeviceGuard(device_type, &immortal<Guard>());
     at::RegisterPrivateUse1HooksInterface(&immortal<Hooks>());
 }
 

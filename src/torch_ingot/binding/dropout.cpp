@@ -20,9 +20,9 @@ std::tuple<at::Tensor, at::Tensor> native_dropout(const at::Tensor &input, doubl
     if (train == false)
         return {input.clone(), at::ones_like(input, as_mask)};
     const at::Tensor mask = at::empty_like(input, as_mask).bernoulli_(1 - p);
-    // Scaling the mask, not the input, rounds as `dropout` does on the CPU.
+    // Scaling the mask, not the input, rounds as `dropout` does on the CPU, and refuses integers.
     const at::Tensor factors = mask.to(input.scalar_type());
-    return {input.mul(p == 1 ? factors : factors.div(1 - p)), mask};
+    return {input.mul(p == 1 ? factors : factors.div_(1 - p)), mask};
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 // entry.cpp: the functions that _binding.py calls.
-#include "device.h"
+#include "autograd.h"
 #include "fallback.h"
+#include "generator.h"
 #include "host.h"
 #include "host_memory.h"
 #include "interrupt.h"
@@ -10,15 +11,51 @@
 #include "storage.h"
 #include "verify.h"
 
+namespace
+{
+
+// What a function that can fail returns. _binding.py has the same list.
+enum class Status : uint8_t { done, failed, out_of_memory };
+
+thread_local std::string last_failure;
+
+Status attempt(c10::function_ref<void()> work)
+{
+    try {
+        work();
+        return Status::done;
+    } catch (const c10::OutOfMemoryError &error) {
+        last_failure = error.what_without_backtrace();
+        return Status::out_of_memory;
+    } catch (const c10::Error &error) {
+        last_failure = error.what_without_backtrace();
+    } catch (const std::exception &error) {
+        last_failure = error.what();
+    }
+    return Status::failed;
+}
+
+} // namespace
+
 extern "C" {
 
-// Starts libingot and registers the device. Returns why it could not, or NULL.
-INGOT_API const char *ingot_torch_register()
+INGOT_API const char *ingot_torch_last_failure()
 {
-    static std::string failure;
-    try {
+    return last_failure.c_str();
+}
+
+INGOT_API Status ingot_torch_start_runtime()
+{
+    return attempt([] {
         const ingot_host host = ingot::pytorch_host();
         ingot::check(ingot_init(&host));
+    });
+}
+
+INGOT_API Status ingot_torch_register()
+{
+    return attempt([] {
+        ingot::start_autograd_without_threads();
         ingot::register_storage();
         ingot::register_host_memory();
         ingot::register_device();
@@ -31,13 +68,7 @@ INGOT_API const char *ingot_torch_register()
         ingot::register_autocast();
         ingot::register_lowered();
         ingot::register_fallback();
-        return nullptr;
-    } catch (const c10::Error &error) {
-        failure = error.what_without_backtrace();
-    } catch (const std::exception &error) {
-        failure = error.what();
-    }
-    return failure.c_str();
+    });
 }
 
 INGOT_API void ingot_torch_watch_interrupts()
@@ -45,9 +76,20 @@ INGOT_API void ingot_torch_watch_interrupts()
     ingot::watch_interrupts();
 }
 
-INGOT_API void ingot_torch_hide_device(bool hidden)
+INGOT_API Status ingot_torch_admit_other_accelerators(c10::TensorImpl *const *roots, size_t count,
+                                                      bool *found)
 {
-    ingot::hide_device(hidden);
+    return attempt([&] { *found = ingot::admit_other_accelerators({roots, count}); });
+}
+
+INGOT_API void ingot_torch_make_default_generator(c10::GeneratorImpl *generator)
+{
+    ingot::make_default(*generator);
+}
+
+INGOT_API void ingot_torch_join_random_streams(bool always)
+{
+    ingot::join_random_streams(always);
 }
 
 INGOT_API void ingot_torch_visit_host_ops(void (*visit)(const char *name, int64_t count))
@@ -85,9 +127,16 @@ INGOT_API const char *ingot_torch_finish_verifying(ingot::VerifiedCounts *counts
     return finding;
 }
 
-// What data_ptr() would say, without exposing the buffer.
-INGOT_API const void *ingot_torch_storage_address(const c10::StorageImpl *storage)
+// Computes the storage, and gives what data_ptr() would, without exposing the buffer.
+INGOT_API Status ingot_torch_storage_address(const c10::StorageImpl *storage, const void **address)
 {
-    return storage->data();
+    return attempt([&] { *address = ingot::map_storage(*storage, INGOT_READ); });
+}
+
+INGOT_API Status ingot_torch_share_storage(c10::StorageImpl *storage, c10::StorageImpl *host)
+{
+    return attempt([&] {
+        ingot::share_storage(*storage, c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(host));
+    });
 }
 }

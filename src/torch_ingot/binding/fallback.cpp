@@ -137,7 +137,7 @@ constexpr std::array host_composites = {
 void run_on_host(const c10::OperatorHandle &op, Stack *stack)
 {
     const c10::FunctionSchema &schema = op.schema();
-    const c10::impl::ExcludeDispatchKeyGuard done_already(
+    const internals::ExcludeDispatchKeyGuard done_already(
         c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset);
     Loan loan;
     Placement placement;
@@ -148,6 +148,7 @@ void run_on_host(const c10::OperatorHandle &op, Stack *stack)
         check_on_device(placement.stranger, op, *placement.stranger_argument);
 
     const HostMemoryLimit limit(true);
+    const DeviceDraws draws(op, stack);
     call_fallback(op, stack);
 
     loan.settle();

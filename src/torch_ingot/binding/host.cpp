@@ -7,12 +7,13 @@
 #include "numbers.h"
 #include "storage.h"
 
-#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
-#include <ATen/ScalarOps.h>
 #include <ATen/ops/bmm_cpu_dispatch.h>
 #include <ATen/ops/mm_cpu_dispatch.h>
 #include <torch/csrc/stable/c/shim.h>
+
+#include <dlfcn.h>
+#include <pthread.h>
 
 namespace ingot
 {
@@ -37,7 +38,7 @@ void parallel_for(int64_t count, void (*body)(void *, int64_t, int64_t), void *c
 ingot_error *run_plainly(const char *name, c10::function_ref<void()> work)
 {
     try {
-        const c10::impl::ForceDispatchKeyGuard keys(
+        const internals::ForceDispatchKeyGuard keys(
             c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
             c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset);
         const c10::AutoGradMode no_grad(false);
@@ -60,7 +61,7 @@ at::Tensor view_memory(void *data, ingot_dtype dtype, c10::IntArrayRef sizes,
                        c10::IntArrayRef strides, int64_t offset)
 {
     const auto type = caffe2::TypeMeta::fromScalarType(scalar_types[dtype]);
-    const size_t bytes = at::detail::computeStorageNbytes(sizes, strides, type.itemsize(), offset);
+    const size_t bytes = internals::computeStorageNbytes(sizes, strides, type.itemsize(), offset);
     c10::Storage storage(c10::Storage::use_byte_size_t(), bytes, c10::DataPtr(data, c10::kCPU));
     return make_view(std::move(storage), type, sizes, strides, offset);
 }
@@ -112,7 +113,7 @@ c10::IValue number_value(const ingot_number &number, const c10::TypePtr &type)
     if (type->kind() != c10::TypeKind::TensorType)
         return to_scalar(number);
     at::Tensor tensor =
-        at::detail::scalar_tensor_static(to_scalar(number), scalar_types[number.dtype], c10::kCPU);
+        internals::scalar_tensor_static(to_scalar(number), scalar_types[number.dtype], c10::kCPU);
     tensor.unsafeGetTensorImpl()->set_wrapped_number(!number.was_tensor);
     return tensor;
 }
@@ -142,7 +143,7 @@ c10::IValue host_value(const ingot_arg &arg, c10::TypePtr type)
         break;
     }
     const c10::TypePtr item = type->containedType(0);
-    c10::impl::GenericList list(item);
+    internals::GenericList list(item);
     for (int i = 0; i < arg.count; i++) {
         if (arg.kind == INGOT_ARG_LIST)
             list.push_back(host_value(arg.list[i], item));
@@ -197,10 +198,22 @@ void teach_malloc_to_keep_pages()
     std::free(block);
 }
 
+// A forked child would wait for ever for the threads of GNU OpenMP's pool, as soon as it ran work
+// that its parent had left pending. Without a pool, parent and child each start a new one.
+void end_thread_pool_before_forks()
+{
+    constexpr int soft_pause = 1;
+    static auto *const pause =
+        reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
+    if (pause)
+        pthread_atfork([] { pause(soft_pause); }, nullptr, nullptr);
+}
+
 } // namespace
 
 ingot_host pytorch_host()
 {
+    end_thread_pool_before_forks();
     teach_malloc_to_keep_pages();
     return {
         .parallel_for = parallel_for,

@@ -40,14 +40,14 @@ std::vector<c10::OperatorHandle> ops_with_kernel(c10::DispatchKey key)
 }
 
 void add_kernel(const c10::OperatorHandle &op, c10::DispatchKey key, c10::KernelFunction kernel,
-                std::optional<c10::impl::CppSignature> signature)
+                std::optional<internals::CppSignature> signature)
 {
     keep(c10::Dispatcher::singleton().registerImpl(op.operator_name(), key, std::move(kernel),
                                                    signature, nullptr, "ingot"));
 }
 
 void add_kernel(std::string_view name, c10::DispatchKey key, c10::KernelFunction kernel,
-                std::optional<c10::impl::CppSignature> signature)
+                std::optional<internals::CppSignature> signature)
 {
     const auto op = find_op(name);
     TORCH_CHECK(op, "this PyTorch has no operator ", aten, name);
@@ -71,7 +71,7 @@ void convert_tensors(c10::IValue &value, c10::function_ref<at::Tensor(const at::
             value = convert(value.toTensor());
     } else if (value.isTensorList() || value.isOptionalTensorList()) {
         // The caller may share the list.
-        c10::impl::GenericList converted(value.toList().elementType());
+        internals::GenericList converted(value.toList().elementType());
         converted.reserve(value.toListRef().size());
         for (const c10::IValue &item : value.toListRef()) {
             const bool defined = item.isTensor() && item.toTensor().defined();

@@ -26,9 +26,9 @@ std::string name_of(const c10::OperatorHandle &op);
 std::vector<c10::OperatorHandle> ops_with_kernel(c10::DispatchKey key);
 
 void add_kernel(const c10::OperatorHandle &op, c10::DispatchKey key, c10::KernelFunction kernel,
-                std::optional<c10::impl::CppSignature> signature = std::nullopt);
+                std::optional<internals::CppSignature> signature = std::nullopt);
 void add_kernel(std::string_view name, c10::DispatchKey key, c10::KernelFunction kernel,
-                std::optional<c10::impl::CppSignature> signature = std::nullopt);
+                std::optional<internals::CppSignature> signature = std::nullopt);
 void add_default_kernel(c10::DispatchKey key, c10::KernelFunction kernel);
 
 template <auto *function> c10::KernelFunction boxed()
@@ -42,7 +42,7 @@ void add_function(std::string_view name, c10::DispatchKey key = device_key)
     using Signature = std::remove_pointer_t<decltype(function)>;
     using Pointer = c10::CompileTimeFunctionPointer<Signature, function>;
     add_kernel(name, key, c10::KernelFunction::makeFromUnboxedFunction(Pointer()),
-               c10::impl::CppSignature::make<Signature>());
+               internals::CppSignature::make<Signature>());
 }
 
 inline std::span<c10::IValue> last(Stack &stack, size_t count)

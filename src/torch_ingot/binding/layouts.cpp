@@ -2,7 +2,6 @@
 #include "layouts.h"
 #include "storage.h"
 
-#include <ATen/NestedTensorImpl.h>
 #include <ATen/SparseCsrTensorImpl.h>
 #include <ATen/SparseTensorImpl.h>
 
@@ -23,9 +22,9 @@ bool is_compressed(const at::Tensor &tensor)
 
 at::Tensor rebuild_nested(const at::Tensor &source, Mover move)
 {
-    const auto &nested = impl_of<at::native::NestedTensorImpl>(source);
+    const auto &nested = impl_of<internals::NestedTensorImpl>(source);
     const auto length = static_cast<int64_t>(source.storage().nbytes() / source.itemsize());
-    return at::detail::make_tensor<at::native::NestedTensorImpl>(
+    return internals::make_tensor<internals::NestedTensorImpl>(
         move(make_view(source.storage(), source.dtype(), {length}, {1}, 0)),
         nested.get_nested_sizes(), nested.get_nested_strides(), nested.get_storage_offsets());
 }
@@ -60,8 +59,8 @@ at::Tensor rebuild_from_members(const at::Tensor &source, Mover move)
     const c10::Device device = source.is_cpu() ? the_device() : c10::kCPU;
     const c10::DispatchKeySet keys(source.options().device(device).computeDispatchKey());
     at::Tensor target = source.is_sparse()
-                            ? at::detail::make_tensor<at::SparseTensorImpl>(keys, source.dtype())
-                            : at::detail::make_tensor<at::SparseCsrTensorImpl>(
+                            ? internals::make_tensor<at::SparseTensorImpl>(keys, source.dtype())
+                            : internals::make_tensor<at::SparseCsrTensorImpl>(
                                   keys, device, source.layout(), source.dtype());
     copy_members(target, source, move);
     return target;

@@ -2,7 +2,6 @@
 #include "loan.h"
 #include "layouts.h"
 
-#include <ATen/EmptyTensor.h>
 #include <c10/core/CPUAllocator.h>
 
 #include <cstring>
@@ -59,7 +58,7 @@ c10::Storage borrow_storage(const c10::StorageImpl &storage, ingot_access access
 
 at::Tensor Loan::lend_strided(const at::Tensor &tensor, ingot_access access)
 {
-    const size_t reach = at::detail::computeStorageNbytes(
+    const size_t reach = internals::computeStorageNbytes(
         tensor.sizes(), tensor.strides(), tensor.itemsize(), tensor.storage_offset());
     TORCH_CHECK(reach <= tensor.storage().nbytes(), "a tensor of sizes ", tensor.sizes(), " needs ",
                 reach, " bytes, but its storage has been resized to ", tensor.storage().nbytes());
@@ -71,8 +70,8 @@ at::Tensor Loan::lend_strided(const at::Tensor &tensor, ingot_access access)
         map_storage(storage_of(tensor), access);
     }
     at::Tensor twin = make_view(host, tensor);
-    if (tensor._is_zerotensor())
-        twin._set_zero(true);
+    if (internals::is_zero_tensor(tensor))
+        internals::make_zero_tensor(twin);
     return twin;
 }
 
@@ -126,8 +125,7 @@ void Loan::settle_strided(const Twin &twin)
         twin.host.storage_offset() != impl.storage_offset())
         impl.set_sizes_and_strides(twin.host.sizes(), twin.host.strides(),
                                    twin.host.storage_offset());
-    impl._set_conj(twin.host.is_conj());
-    impl._set_neg(twin.host.is_neg());
+    internals::copy_lazy_signs(twin.device, twin.host);
 }
 
 void Loan::settle()
@@ -150,7 +148,7 @@ at::Tensor Loan::take(const at::Tensor &result)
         return twins[known->second].device;
     if (!is_plain(result))
         return rebuild_from_members(result, [&](const at::Tensor &member) { return take(member); });
-    if (result._is_zerotensor())
+    if (internals::is_zero_tensor(result))
         return result.new_zeros(result.sizes(), result.options().device(the_device()));
     return make_view(device_storage(result), result);
 }

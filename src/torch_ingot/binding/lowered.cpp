@@ -202,12 +202,17 @@ class LoweredKernel final : public c10::OperatorKernel
 {
   public:
     LoweredKernel(int id, const c10::OperatorHandle &op)
-        : lowering(id, op.schema()), declines_to_host(needs_host_kernel(op))
+        : lowering(id, op.schema()), declines_to_host(needs_host_kernel(op)),
+          is_traced_in_parts(!op.hasKernelForDispatchKey(c10::DispatchKey::CPU))
     {
     }
 
     void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet, Stack *stack) const
     {
+        if (is_traced_in_parts && internals::is_tracing()) {
+            op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+            return;
+        }
         if (lowering.record(*stack))
             return;
         if (declines_to_host && simplify_operands(op.schema(), *stack) && lowering.record(*stack))
@@ -221,6 +226,9 @@ class LoweredKernel final : public c10::OperatorKernel
   private:
     Lowering lowering;
     bool declines_to_host;
+    // The tracer pauses for an op that it records. It passes over some composites, convolution for
+    // one, and records the ops that they call.
+    bool is_traced_in_parts;
 };
 
 } // namespace

@@ -12,7 +12,7 @@ template <size_t... dtypes> constexpr auto make_loaders(std::index_sequence<dtyp
 {
     return std::array{+[](const void *address) {
         return c10::Scalar(
-            c10::load<c10::impl::ScalarTypeToCPPTypeT<scalar_types[dtypes]>>(address));
+            c10::load<internals::ScalarTypeToCPPTypeT<scalar_types[dtypes]>>(address));
     }...};
 }
 

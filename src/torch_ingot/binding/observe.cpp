@@ -4,15 +4,13 @@
 #include "verify.h"
 
 #include <c10/util/ScopeExit.h>
-#include <torch/csrc/autograd/node.h>
 
 namespace ingot
 {
 
 void count_element_read()
 {
-    const bool by_autograd =
-        torch::autograd::AnomalyMode::is_enabled() && torch::autograd::get_current_node();
+    const bool by_autograd = internals::AnomalyMode::is_enabled() && internals::get_current_node();
     ingot_observe_line(by_autograd ? INGOT_EVENT_ANOMALY_CHECK : INGOT_EVENT_ELEMENT_READ);
 }
 
@@ -33,7 +31,7 @@ void call_fallback(const c10::OperatorHandle &op, Stack *stack)
 
 std::string backward_node_name()
 {
-    const auto node = torch::autograd::get_current_node();
+    const auto node = internals::get_current_node();
     return node ? node->name() : "";
 }
 

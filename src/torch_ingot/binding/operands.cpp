@@ -24,7 +24,7 @@ bool expand_masks(const at::Tensor &self, c10::IValue &indices)
 {
     if (!self.is_privateuseone() || std::ranges::none_of(indices.toListRef(), is_mask))
         return false;
-    c10::impl::GenericList expanded(indices.toList().elementType());
+    internals::GenericList expanded(indices.toList().elementType());
     for (const c10::IValue &index : indices.toListRef()) {
         if (!is_mask(index)) {
             expanded.push_back(index);

@@ -3,8 +3,6 @@
 #include "core.h"
 #include "table_mutex.h"
 
-#include <c10/core/impl/alloc_cpu.h>
-
 #include <map>
 
 namespace ingot

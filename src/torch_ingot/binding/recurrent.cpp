@@ -1,5 +1,6 @@
 // recurrent.cpp: LSTM and GRU. Off the CPU, PyTorch expects fused cells that the CPU does not have.
 #include "fallback.h"
+#include "generator.h"
 #include "observe.h"
 #include "registration.h"
 
@@ -54,23 +55,51 @@ void run_sequence_on_host(const c10::OperatorHandle &op, Stack *stack)
             return tensor.cpu();
         });
     }
-    const c10::impl::ExcludeDispatchKeyGuard not_ours(c10::DispatchKey::AutocastCPU);
+    const internals::ExcludeDispatchKeyGuard not_ours(c10::DispatchKey::AutocastCPU);
+    const DeviceDraws draws(op, stack);
     call_fallback(op, stack);
     for (c10::IValue &result : last(*stack, op.schema().returns().size()))
         convert_tensors(result, [](const at::Tensor &tensor) { return tensor.to(the_device()); });
+}
+
+void cast_all(std::span<c10::IValue> values, c10::ScalarType type)
+{
+    for (c10::IValue &value : values)
+        convert_tensors(value, [type](const at::Tensor &tensor) {
+            return internals::cached_cast(type, tensor, device_type);
+        });
+}
+
+// Autocast cannot reach into a layer that goes to the host whole. It runs in float32, and with
+// `narrows` its results get the dtype that they have on CUDA.
+template <bool narrows> void autocast_layer(const c10::OperatorHandle &op, Stack *stack)
+{
+    const internals::ExcludeDispatchKeyGuard once(autocast_key);
+    cast_all(last(*stack, op.schema().arguments().size()), c10::kFloat);
+    op.callBoxed(stack);
+    if (narrows)
+        cast_all(last(*stack, op.schema().returns().size()),
+                 internals::get_autocast_dtype(device_type));
 }
 
 } // namespace
 
 void register_recurrent()
 {
-    for (const auto key : {device_key, c10::DispatchKey::AutogradPrivateUse1}) {
+    constexpr auto autograd_key = c10::DispatchKey::AutogradPrivateUse1;
+    for (const auto key : {device_key, autograd_key}) {
         add_function<lstm_cell>("_thnn_fused_lstm_cell", key);
         add_function<gru_cell>("_thnn_fused_gru_cell", key);
-        for (const std::string layer : {"lstm", "gru", "rnn_tanh", "rnn_relu"})
-            for (const char *overload : {".input", ".data"})
-                add_kernel(layer + overload, key, boxed<run_sequence_on_host>());
     }
+    for (const std::string layer : {"lstm", "gru", "rnn_tanh", "rnn_relu"}) {
+        for (const char *overload : {".input", ".data"}) {
+            for (const auto key : {device_key, autograd_key})
+                add_kernel(layer + overload, key, boxed<run_sequence_on_host>());
+            add_kernel(layer + overload, autocast_key, boxed<autocast_layer<true>>());
+        }
+    }
+    add_kernel("_native_multi_head_attention", autocast_key, boxed<autocast_layer<true>>());
+    add_kernel("_transformer_encoder_layer_fwd", autocast_key, boxed<autocast_layer<false>>());
 }
 
 } // namespace ingot

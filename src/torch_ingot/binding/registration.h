@@ -12,9 +12,9 @@ void register_bernoulli();
 void register_dropout();
 void register_recurrent();
 void register_attention();
-void register_autocast();
 
-// These two leave alone any op that already has a kernel on the device.
+// These three leave alone any op that already has a kernel on the device.
+void register_autocast();
 void register_lowered();
 void register_fallback();
 

@@ -5,8 +5,6 @@
 #include "observe.h"
 #include "program_line.h"
 
-#include <ATen/EmptyTensor.h>
-
 #include <sstream>
 
 namespace ingot
@@ -63,7 +61,7 @@ at::Tensor Snapshot::restore(bool widened) const
     if (is_python_number(values))
         return values;
     const c10::ScalarType type = values.scalar_type();
-    at::Tensor tensor = at::detail::empty_strided_cpu(sizes, strides, widened ? widen(type) : type);
+    at::Tensor tensor = internals::empty_strided_cpu(sizes, strides, widened ? widen(type) : type);
     without_broadcasts(tensor).copy_(values.is_cpu() ? values : Loan().lend(values, INGOT_READ));
     return tensor;
 }

@@ -32,7 +32,7 @@ char *map_place(Place place, ingot_access access)
 
 void expose_storage(c10::StorageImpl *storage)
 {
-    c10::DataPtr &data = storage->_mutable_data_ptr_no_checks();
+    c10::DataPtr &data = internals::unchecked_data_ptr(*storage);
     if (data.get_deleter() != close_range || !data.get())
         return;
     void *real = expose_range(static_cast<Range *>(data.get_context()));
@@ -164,6 +164,15 @@ void replace_buffer(c10::StorageImpl &storage, ingot_buffer *buffer)
     expose_on_demand(storage);
 }
 
+void share_storage(c10::StorageImpl &storage, c10::Storage host)
+{
+    ingot_buffer *buffer = nullptr;
+    check(ingot_buffer_adopt(host.mutable_data(), host.nbytes(), nullptr, nullptr, &buffer));
+    replace_buffer(storage, buffer);
+    static_cast<Range *>(storage.data_ptr().get_context())->owner = std::move(host);
+    expose_storage(&storage);
+}
+
 void resize_storage(c10::StorageImpl &storage, size_t bytes)
 {
     TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
@@ -183,7 +192,7 @@ at::Tensor make_view(c10::Storage storage, caffe2::TypeMeta dtype, c10::IntArray
                      c10::IntArrayRef strides, int64_t offset)
 {
     const c10::DispatchKeySet keys(storage.device().is_cpu() ? c10::DispatchKey::CPU : device_key);
-    auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, dtype);
+    auto tensor = internals::make_tensor<c10::TensorImpl>(std::move(storage), keys, dtype);
     tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
     return tensor;
 }
@@ -192,8 +201,7 @@ at::Tensor make_view(c10::Storage storage, const at::Tensor &model)
 {
     at::Tensor tensor = make_view(std::move(storage), model.dtype(), model.sizes(), model.strides(),
                                   model.storage_offset());
-    tensor._set_conj(model.is_conj());
-    tensor._set_neg(model.is_neg());
+    internals::copy_lazy_signs(tensor, model);
     return tensor;
 }
 

@@ -14,6 +14,9 @@ void replace_buffer(c10::StorageImpl &storage, ingot_buffer *buffer);
 
 ingot_buffer *create_buffer(size_t bytes);
 
+// Moves `storage` onto the memory of `host`, which another process may read or write at any time.
+void share_storage(c10::StorageImpl &storage, c10::Storage host);
+
 // Keeps as much of the contents as fits.
 void resize_storage(c10::StorageImpl &storage, size_t bytes);
 

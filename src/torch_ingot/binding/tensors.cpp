@@ -3,17 +3,6 @@
 #include "registration.h"
 #include "storage.h"
 
-#include <ATen/EmptyTensor.h>
-#include <ATen/native/Resize.h>
-#include <ATen/ops/_reshape_alias_native.h>
-#include <ATen/ops/as_strided_native.h>
-#include <ATen/ops/is_set_to_native.h>
-#include <ATen/ops/set_native.h>
-#include <ATen/ops/unfold_native.h>
-#include <ATen/ops/view_as_complex_native.h>
-#include <ATen/ops/view_as_real_native.h>
-#include <ATen/ops/view_native.h>
-
 namespace ingot
 {
 namespace
@@ -35,7 +24,7 @@ at::Tensor finish_empty(at::Tensor tensor)
 {
     expose_on_demand(storage_of(tensor));
     if (fills_new_memory())
-        at::native::fill_empty_deterministic_(tensor);
+        internals::fill_empty_deterministic_(tensor);
     return tensor;
 }
 
@@ -44,9 +33,9 @@ at::Tensor empty(c10::IntArrayRef sizes, std::optional<c10::ScalarType> dtype,
                  std::optional<bool> pin_memory, std::optional<c10::MemoryFormat> format)
 {
     check_options(device, pin_memory);
-    return finish_empty(at::detail::empty_generic(sizes, device_allocator(),
-                                                  c10::DispatchKeySet(device_key),
-                                                  c10::dtype_or_default(dtype), format));
+    return finish_empty(internals::empty_generic(sizes, device_allocator(),
+                                                 c10::DispatchKeySet(device_key),
+                                                 c10::dtype_or_default(dtype), format));
 }
 
 at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
@@ -54,9 +43,9 @@ at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                          std::optional<c10::Device> device, std::optional<bool> pin_memory)
 {
     check_options(device, pin_memory);
-    return finish_empty(at::detail::empty_strided_generic(sizes, strides, device_allocator(),
-                                                          c10::DispatchKeySet(device_key),
-                                                          c10::dtype_or_default(dtype)));
+    return finish_empty(internals::empty_strided_generic(sizes, strides, device_allocator(),
+                                                         c10::DispatchKeySet(device_key),
+                                                         c10::dtype_or_default(dtype)));
 }
 
 // Its buffer is never read, so it never gets memory.
@@ -66,8 +55,8 @@ at::Tensor zero_tensor(c10::IntArrayRef sizes, std::optional<c10::ScalarType> dt
 {
     check_options(device, pin_memory);
     const c10::DispatchKeySet keys{device_key, c10::DispatchKey::ZeroTensor};
-    return at::detail::empty_generic(sizes, device_allocator(), keys, c10::dtype_or_default(dtype),
-                                     std::nullopt);
+    return internals::empty_generic(sizes, device_allocator(), keys, c10::dtype_or_default(dtype),
+                                    std::nullopt);
 }
 
 // Gives `self` a new geometry, and grows its storage first, since that may fail.
@@ -77,11 +66,11 @@ void reshape_in_place(const at::Tensor &self, c10::IntArrayRef sizes, c10::IntAr
     const bool strided = strides.data() != nullptr;
     if (self.sizes() == sizes && (!strided || self.strides() == strides))
         return;
-    at::detail::check_size_nonnegative(sizes);
+    internals::check_size_nonnegative(sizes);
     const size_t item = self.itemsize();
     const size_t offset = self.storage_offset();
-    const size_t bytes = strided ? at::detail::computeStorageNbytes(sizes, strides, item, offset)
-                                 : at::detail::computeStorageNbytesContiguous(sizes, item, offset);
+    const size_t bytes = strided ? internals::computeStorageNbytes(sizes, strides, item, offset)
+                                 : internals::computeStorageNbytesContiguous(sizes, item, offset);
     if (c10::multiply_integers(sizes) != 0 && bytes > self.storage().nbytes())
         resize_storage(storage_of(self), bytes);
     if (strided)
@@ -97,7 +86,7 @@ const at::Tensor &resize(const at::Tensor &self, c10::IntArrayRef sizes,
     const auto old_bytes = static_cast<int64_t>(self.storage().nbytes());
     reshape_in_place(self, sizes, {});
     if (fills_new_memory())
-        at::native::fill_resize_deterministic_(self, old_bytes);
+        internals::fill_resize_deterministic_(self, old_bytes);
     if (format)
         self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
     return self; // NOLINT(bugprone-return-const-ref-from-parameter): ATen's signature
@@ -108,7 +97,7 @@ at::Tensor &set_storage(at::Tensor &self, c10::Storage storage, int64_t offset,
 {
     if (strides.empty())
         strides = {};
-    at::native::checkSetStorage(self, std::move(storage), offset, sizes, strides);
+    internals::checkSetStorage(self, std::move(storage), offset, sizes, strides);
     self.unsafeGetTensorImpl()->set_storage_offset(offset);
     reshape_in_place(self, sizes, strides);
     return self;
@@ -116,7 +105,7 @@ at::Tensor &set_storage(at::Tensor &self, c10::Storage storage, int64_t offset,
 
 at::Tensor &set_whole_storage(at::Tensor &self, c10::Storage storage)
 {
-    return at::native::set_(self, std::move(storage));
+    return internals::set_(self, std::move(storage));
 }
 
 at::Tensor &set_empty(at::Tensor &self)
@@ -158,19 +147,19 @@ void register_tensors()
     add_function<zero_tensor>("_efficientzerotensor");
     add_function<lazy_clone>("_lazy_clone");
 
-    add_function<at::native::as_strided_tensorimpl>("as_strided");
-    add_function<at::native::view>("view");
-    add_function<at::native::_reshape_alias>("_reshape_alias");
-    add_function<at::native::unfold>("unfold");
-    add_function<at::native::view_as_real>("view_as_real");
-    add_function<at::native::view_as_complex>("view_as_complex");
+    add_function<internals::as_strided_tensorimpl>("as_strided");
+    add_function<internals::view>("view");
+    add_function<internals::reshape_alias>("_reshape_alias");
+    add_function<internals::unfold>("unfold");
+    add_function<internals::view_as_real>("view_as_real");
+    add_function<internals::view_as_complex>("view_as_complex");
 
     add_function<resize>("resize_");
     add_function<set_empty>("set_");
     add_function<set_whole_storage>("set_.source_Storage");
     add_function<set_storage>("set_.source_Storage_storage_offset");
-    add_function<at::native::set_tensor_>("set_.source_Tensor");
-    add_function<at::native::is_set_to>("is_set_to");
+    add_function<internals::set_tensor_>("set_.source_Tensor");
+    add_function<internals::is_set_to>("is_set_to");
     add_function<record_stream>("record_stream");
 
     for (const auto key :

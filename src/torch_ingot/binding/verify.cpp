@@ -42,7 +42,7 @@ class Unseen
 
   private:
     bool was_inside = std::exchange(inside_verifier, true);
-    c10::impl::ForceDispatchKeyGuard keys{c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
+    internals::ForceDispatchKeyGuard keys{c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
                                           c10::autograd_dispatch_keyset_with_ADInplaceOrView |
                                               c10::autocast_dispatch_keyset};
     c10::AutoGradMode no_grad{false};
@@ -63,7 +63,7 @@ bool can_copy(std::span<const c10::IValue> values)
     for (const c10::IValue &value : values)
         visit_tensors(value, [&](const at::Tensor &tensor) {
             can &= is_plain(tensor) && dtype_of(tensor.scalar_type()) && !tensor.is_conj() &&
-                   !tensor.is_neg() && !tensor._is_zerotensor() &&
+                   !tensor.is_neg() && !internals::is_zero_tensor(tensor) &&
                    (tensor.is_cpu() || tensor.is_privateuseone());
         });
     return can;

@@ -1,0 +1,21 @@
+"""Reads the environment variables that Python needs, by the rules of core/base/settings.c."""
+
+import os
+import re
+
+
+def text(name: str) -> str:
+    """Without the white space and the quotes that a file of variables leaves round it."""
+    value = os.environ.get(name, "").strip()
+    quoted = re.fullmatch(r""""([^"]*)"|'([^']*)'""", value)
+    return quoted[0][1:-1].strip() if quoted else value
+
+
+def path(name: str) -> str:
+    """Absolute, since the program may change directory. Empty if the variable is unset."""
+    return absolute(value) if (value := text(name)) else ""
+
+
+def absolute(name: str) -> str:
+    # Unlike pathlib's, these leave a name such as "~draft" as it is.
+    return os.path.join(os.getcwd(), os.path.expanduser(name))  # noqa: PTH109, PTH111, PTH118
