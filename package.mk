@@ -36,7 +36,7 @@ dist: | $(BUILDER)
 	PYTHONPATH=$(BUILDER) "$(VENV)/bin/python" -m build --outdir dist .
 
 # On Linux, PyPI's is a CUDA build.
-NEWER_TORCH ?= torch==2.14.1
+NEWER_TORCH ?= $(shell grep '^torch' requirements-newest.txt)
 # Built from source, by a distribution.
 CONDA_TORCH ?= pytorch=2.13.0=cpu*
 
@@ -45,6 +45,19 @@ ci: test-package
 test-package: built dist
 	INGOT_TEST_NEWER_TORCH='$(NEWER_TORCH)' $(IN_VENV) python -m pytest $(PYTEST_FLAGS) \
 		tests/package/test_install.py tests/package/test_c_library.py
+
+# Debian's clang is 14. Xcode 15 has the language of clang 15, and the library of LLVM 16.
+AWKWARD := $(BUILD)/a folder, with spaces
+LIKE_XCODE_15 ?= clang++-15 -nostdinc++ -isystem /usr/lib/llvm-16/include/c++/v1
+
+.PHONY: test-toolchains
+ci: test-toolchains
+test-toolchains: $(VENV_READY)
+	rm -rf "$(AWKWARD)" && mkdir -p "$(AWKWARD)"
+	cp -R Makefile *.mk core src tests bench pyproject.toml "$(AWKWARD)"
+	$(MAKE) --silent -C "$(AWKWARD)" all metal-harness CC=clang CFLAGS=-O0 BUILD=build
+	printf '#include "%s"\n' $(wildcard src/torch_ingot/binding/*.cpp) | $(LIKE_XCODE_15) -xc++ - \
+		-std=c++20 -fsyntax-only -DAT_PER_OPERATOR_HEADERS -I. -Icore/include -isystem "$(TORCH_HEADERS)"
 
 CONDA_PREFIX_FOR_TEST ?= $(BUILD)/conda
 $(CONDA_PREFIX_FOR_TEST):

@@ -23,7 +23,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [macos-15, macos-26]
+        os: [macos-14, macos-15, macos-26]
+        torch: [torch==2.13.0, torch]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 90
     steps:
@@ -34,7 +35,7 @@ jobs:
 
       - name: Build
         id: build
-        run: make -j3 built
+        run: make -j3 built TORCH='${{ matrix.torch }}'
 
       - name: Test the Metal driver under Apple's validation layer
         env:
@@ -55,5 +56,5 @@ jobs:
         if: ${{ !cancelled() && steps.build.outcome == 'success' }}
         uses: actions/upload-artifact@v4
         with:
-          name: benchmarks-${{ matrix.os }}
+          name: benchmarks-${{ matrix.os }}-${{ strategy.job-index }}
           path: benchmarks.txt

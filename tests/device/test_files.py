@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+import torchscript
 from helpers import CPU, assert_matches_cpu, assert_same, fetch, noise, put, run_python
 
 pytestmark = pytest.mark.filterwarnings(
@@ -137,7 +138,7 @@ class NamesItsDevice(nn.Module):
 OPEN_ARCHIVES_WITHOUT_INGOT = """
 import sys, torch
 x, expected = torch.load("example")
-models = [torch.jit.load(name) for name in ("traced", "scripted", "buffer")]
+models = [torch.jit._serialization.load(name) for name in ("traced", "scripted", "buffer")]
 assert models[1].word == "ingot"
 models.append(torch.export.load("exported.pt2").module())
 for model in models:
@@ -149,31 +150,31 @@ print("torch_ingot" in sys.modules)
 def test_archives_open_with_and_without_ingot(device, tmp_path):
     model, x = NamesItsDevice(device), put(noise(4, 3), device)
     torch.save([x, model(x).detach()], tmp_path / "example")
-    torch.jit.trace(model, x).save(tmp_path / "traced")
-    torch.jit.save(torch.jit.script(model), tmp_path / "scripted", {"note": "ingot:0"})
+    torchscript.trace(model, x).save(tmp_path / "traced")
+    torchscript.save(torchscript.script(model), tmp_path / "scripted", {"note": "ingot:0"})
     with (tmp_path / "buffer").open("wb") as file:
-        torch.jit.save(torch.jit.trace(model, x), file)
+        torchscript.save(torchscript.trace(model, x), file)
     torch.export.save(torch.export.export(model, (x,)), tmp_path / "exported.pt2")
     run = run_python(OPEN_ARCHIVES_WITHOUT_INGOT, cwd=tmp_path)
     assert run.stdout == "False\n", run.stderr
 
     extra = {"note": ""}
     for loaded in (
-        torch.jit.load(tmp_path / "traced"),
-        torch.jit.load(tmp_path / "scripted", _extra_files=extra),
-        torch.jit.load(io.BytesIO((tmp_path / "buffer").read_bytes())),
+        torchscript.load(tmp_path / "traced"),
+        torchscript.load(tmp_path / "scripted", _extra_files=extra),
+        torchscript.load(io.BytesIO((tmp_path / "buffer").read_bytes())),
         torch.export.load(tmp_path / "exported.pt2").module(),
         torch.export.load(io.BytesIO((tmp_path / "exported.pt2").read_bytes())).module(),
     ):
         assert_same(fetch(loaded(x), device), model(x).cpu())
     assert extra == {"note": b"ingot:0"}
-    on_the_cpu = torch.jit.load(tmp_path / "traced", map_location="cpu")
+    on_the_cpu = torchscript.load(tmp_path / "traced", map_location="cpu")
     torch.testing.assert_close(on_the_cpu(x.cpu()), model(x).cpu())
 
 
 @pytest.mark.usefixtures("device")
 def test_an_archive_from_the_cpu_is_left_as_it_is(tmp_path):
-    torch.jit.script(nn.Linear(3, 2)).save(tmp_path / "model.pt")
+    torchscript.script(nn.Linear(3, 2)).save(tmp_path / "model.pt")
     with zipfile.ZipFile(tmp_path / "model.pt") as archive:
         assert all(name.startswith("model/") and "ingot" not in name for name in archive.namelist())
 

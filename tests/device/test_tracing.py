@@ -7,6 +7,7 @@ from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
+import torchscript
 from helpers import noise
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -43,7 +44,7 @@ MODELS = {
     "copies": lambda: Applied(None, lambda _, x: x.cpu().double().to(x.device).float()),
 }
 TRACERS = {
-    "jit": lambda model, x: torch.jit.trace(model, x, check_trace=False),
+    "jit": lambda model, x: torchscript.trace(model, x, check_trace=False),
     "make_fx": lambda model, x: make_fx(model)(x),
     "export": lambda model, x: torch.export.export(model, (x,)).module(),
 }
@@ -64,5 +65,5 @@ def test_a_trace_under_autocast_reads_its_input(device):
     model = Applied(nn.Conv2d(4, 4, 3)).to(device).requires_grad_(False)
     example, other = noise(2, 2, 4, 4, 4).to(device)
     with torch.autocast(device.type):
-        traced, expected = torch.jit.trace(model, example, check_trace=False), model(other)
+        traced, expected = torchscript.trace(model, example, check_trace=False), model(other)
     assert_close(traced(other), expected)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+import torchscript
 from helpers import assert_matches_cpu, integers, noise, put
 
 
@@ -184,7 +185,7 @@ def test_function_transforms(device):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-@pytest.mark.parametrize("prepare", [torch.jit.script, torch.compile])
+@pytest.mark.parametrize("prepare", [torchscript.script, torch.compile])
 def test_compiled_models_still_run(device, prepare):
     start = nn.Sequential(nn.Linear(4, 8), nn.GELU(), nn.Linear(8, 2))
 

@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from torch_ingot._torch_version import NEWEST
+
 CHECKOUT = Path(__file__).parents[2]
 
 
@@ -97,6 +99,7 @@ def test_upgrading_pytorch_rebuilds_the_binding(environment, stock_likelihood):
     assert torch.__version__ in before.name
 
     newer = os.environ["INGOT_TEST_NEWER_TORCH"]
+    assert newer.startswith("torch=={}.{}.".format(*NEWEST))
     environment.install(newer)
     results, _ = environment.train("ingot", "run")
     assert results["device"] == "ingot:0"
@@ -106,8 +109,10 @@ def test_upgrading_pytorch_rebuilds_the_binding(environment, stock_likelihood):
     assert "compiling" not in after.stderr
 
     tests = CHECKOUT / "tests"
-    on_the_device = ("cases", "device/test_training.py", "device/test_memory.py")
-    as_cuda = ("test_gpu_modules.py", "test_naming.py", "test_pytorch_features.py")
+    near_pytorch = "autocast beside_mps distributed files interchange memory module seeds sharing"
+    near_pytorch += " timing tracing training"
+    on_the_device = ["cases", "released", *(f"device/test_{n}.py" for n in near_pytorch.split())]
+    as_cuda = ("test_files.py", "test_gpu_modules.py", "test_naming.py", "test_pytorch_features.py")
     pytest_options = ("-m", "pytest", "-q", "-p", "no:cacheprovider")
     environment.run("python", *pytest_options, *(tests / name for name in on_the_device))
     environment.run("ingot", "run", *pytest_options, *(tests / "redirected" / n for n in as_cuda))

@@ -9,6 +9,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
+import torchscript
 from torch_ingot._redirect.devices import INGOT
 
 
@@ -39,8 +40,8 @@ def test_optimizers(options):
     [
         torch.compile,
         lambda model: torch.compile(model, mode="reduce-overhead", fullgraph=True),
-        torch.jit.script,
-        lambda model: torch.jit.trace(model, torch.ones(1, 3).cuda()),
+        torchscript.script,
+        lambda model: torchscript.trace(model, torch.ones(1, 3).cuda()),
         torch.fx.symbolic_trace,
         nn.DataParallel,
         lambda model: nn.DataParallel(model, device_ids=[0, 1]),
@@ -61,7 +62,7 @@ def test_nccl_is_gloo(tmp_path):
 
 
 def test_torchscript_knows_the_factories():
-    @torch.jit.script
+    @torchscript.script
     def pad(x: torch.Tensor, device: torch.device):
         with torch.autocast("cpu", enabled=False):
             tail = torch.ones(1, device=torch.device("cpu")).to(device)
