@@ -101,5 +101,6 @@ double ingot_waking_seconds(void)
     static _Atomic int64_t awake_ns;
     int64_t now = (int64_t)(ingot_seconds() * 1e9);
     int64_t gap = now - atomic_exchange(&last_ns, now); /* negative if another thread overtook */
-    return (double)(awake_ns += ingot_greatest(0, ingot_least(gap, LONGEST_GAP_NS))) * 1e-9;
+    gap = ingot_greatest(0, ingot_least(gap, LONGEST_GAP_NS));
+    return (double)(atomic_fetch_add(&awake_ns, gap) + gap) * 1e-9;
 }
