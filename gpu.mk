@@ -39,11 +39,13 @@ ifndef WHOLE
 %-on-opencl: PROGRAM_COUNT = 8
 endif
 
+WITH_TEST_CACHE = INGOT_CACHE_DIR="$(abspath $(BUILD))/cache"
+
 # PoCL builds twice as fast without its optimiser, which the C tests leave on.
 ON_ENGINE = INGOT_ENGINE=$* INGOT_TIER=interpreter OMP_WAIT_POLICY=passive
 PYTHON_ON_ENGINE = $(IN_VENV) PYTHONPATH="$(CURDIR)/src:$(CURDIR)/tests" $(ON_ENGINE) \
 	POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable $(RUNNER) python
-C_ON_ENGINE = $(ON_ENGINE) INGOT_CACHE_DIR=$(abspath $(BUILD))/cache $(RUNNER)
+C_ON_ENGINE = $(ON_ENGINE) $(WITH_TEST_CACHE) $(RUNNER)
 OPENING_TEST := $(BUILD)/tests/gpu/test_opening
 UNLESS_ABSENT = $(C_ON_ENGINE) $(OPENING_TEST) | grep SKIPPED ||
 
@@ -78,7 +80,7 @@ ci-gpu: $(VENV_READY)
 # The part that `make sanitize` runs.
 .PHONY: test-gpu-memory
 test-gpu-memory: $(addprefix $(BUILD)/tests/gpu/test_,allocations residency)
-	@for test in $^; do echo $$test; INGOT_CACHE_DIR=$(abspath $(BUILD))/cache \
+	@for test in $^; do echo $$test; $(WITH_TEST_CACHE) \
 		LSAN_OPTIONS=suppressions=tests/gpu/driver_leaks.txt:print_suppressions=0 $$test || exit 1; done
 
 # Oclgrind exits with 0 whatever it finds, so its log must be empty.
@@ -87,7 +89,7 @@ OCLGRIND_TESTS := $(addprefix $(BUILD)/tests/gpu/test_,kernels matmul)
 .PHONY: test-oclgrind
 gpu-checks: test-oclgrind
 test-oclgrind: $(OCLGRIND_TESTS)
-	@INGOT_CACHE_DIR=$(abspath $(BUILD))/cache tests/gpu/oclgrind.sh $^
+	@$(WITH_TEST_CACHE) tests/gpu/oclgrind.sh $^
 
 GPU_BENCH := $(BUILD)/bench/gpu/kernels
 

@@ -1,6 +1,6 @@
 # The Metal engine's tests, and builds for Apple silicon made elsewhere. See docs/metal.md.
 
-METAL := $(abspath $(BUILD))/metal
+METAL := $(BUILD)/metal
 METAL_DRIVER_TEST := $(BUILD)/tests/metal/test_driver
 
 $(METAL_DRIVER_TEST): %: %.o $(BUILD)/core.a
@@ -11,17 +11,19 @@ $(METAL_DRIVER_TEST): %: %.o $(BUILD)/core.a
 # The harness. $(METAL)/run COMMAND runs a command with it in the place of Apple's libraries.
 
 HARNESS := tests/metal/harness
-HARNESS_FLAGS = -Wno-unused-parameter -DHARNESS_CACHE='"$(METAL)/kernels"' \
-	-DHARNESS_COMPILER='"$(abspath $(HARNESS))/compile.py"' -DHARNESS_TARGET='"$(TARGET)"' \
-	-DHARNESS_LINKER='"$(shell $(CC) -print-prog-name=ld)"' \
-	-DHARNESS_PYTHON='"$(shell $(PYTHON) -c 'import sys; print(sys.executable)')"'
+define_string = -D$1="\"$2\""
+HARNESS_FLAGS = -Wno-unused-parameter $(call define_string,HARNESS_TARGET,$(TARGET)) \
+	$(call define_string,HARNESS_CACHE,$(abspath $(METAL))/kernels) \
+	$(call define_string,HARNESS_COMPILER,$(abspath $(HARNESS))/compile.py) \
+	$(call define_string,HARNESS_LINKER,$(shell $(CC) -print-prog-name=ld)) \
+	$(call define_string,HARNESS_PYTHON,$(shell $(PYTHON) -c 'import sys; print(sys.executable)'))
 $(BUILD)/$(HARNESS)/%.tidy: TIDY_FLAGS = $(HARNESS_FLAGS)
 
 # Kernels get their math functions from the libm that this brings in.
-$(METAL)/harness.so: $(wildcard $(HARNESS)/*.[ch])
+$(METAL)/harness.so: $(wildcard $(HARNESS)/*.[ch]) metal.mk
 	@mkdir -p $(@D)
 	$(CC) $(CORE_FLAGS) $(HARNESS_FLAGS) -O2 -g -shared $(filter %.c,$^) -o $@ \
-		-Wl,--no-as-needed $(CORE_LIBS)
+		-Wl,--no-as-needed,-soname,$(@F) $(CORE_LIBS)
 
 # dlopen looks among the names of loaded libraries before it looks on disk, so preloading an empty
 # library that bears Apple's path leads the unchanged driver to the harness.
@@ -32,9 +34,12 @@ $(METAL)/libobjc.so: APPLE_PATH := /usr/lib/libobjc.A.dylib
 $(ALIASES): $(METAL)/%.so: $(METAL)/harness.so
 	$(CC) -shared -nostdlib -Wl,--no-as-needed,-soname,$(APPLE_PATH) $< -o $@
 
+# LD_PRELOAD splits at spaces, so it gets bare names and LD_LIBRARY_PATH gets the folder.
 $(METAL)/run: $(ALIASES)
-	printf '#!/bin/sh\n%sLD_PRELOAD="%s" exec $(EMULATOR) "$$@"\n' \
-		'$(if $(EMULATOR),QEMU_SET_ENV=)' '$^' >$@ && chmod +x $@
+	printf '%s\n' '#!/bin/sh' \
+		'export LD_LIBRARY_PATH="$$(cd "$${0%/*}" && pwd)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"' \
+		'$(if $(EMULATOR),QEMU_SET_ENV=)LD_PRELOAD="$(^F)" exec $(EMULATOR) "$$@"' >$@
+	chmod +x $@
 
 # Kernels are cached by the hash of their source, so a change to their compiler empties the cache.
 $(METAL)/kernels/.current: $(HARNESS)/compile.py $(HARNESS)/metal_stdlib
@@ -76,10 +81,11 @@ lint-metal:
 ACTIONLINT := $(METAL)/actionlint/bin/actionlint
 lint-workflows:
 	@if command -v actionlint; then actionlint; elif command -v micromamba; then \
-		test -x $(ACTIONLINT) || micromamba create -q -y -p $(METAL)/actionlint -c conda-forge actionlint; \
+		test -x $(ACTIONLINT) || \
+		micromamba create -q -y -p "$(abspath $(METAL))/actionlint" -c conda-forge actionlint; \
 		$(ACTIONLINT); else echo "SKIPPED: the workflows' lint needs actionlint or micromamba"; fi
 
-INSTALL_MACOS_WHEEL := $(VENV)/bin/python -m pip install --quiet --no-deps --no-compile \
+INSTALL_MACOS_WHEEL := "$(VENV)/bin/python" -m pip install --quiet --no-deps --no-compile \
 	--only-binary :all: --platform macosx_14_0_arm64 --target
 
 # Apple's metal-cpp headers come inside MLX's wheel. They are only read.
@@ -98,7 +104,7 @@ gpu-checks: cross-macos test-arm64
 # zig's C compiler brings macOS's C library headers, and no framework.
 ZIG := $(METAL)/zig/ziglang/zig
 $(ZIG): | $(VENV_READY)
-	$(VENV)/bin/python -m pip install --quiet --no-compile --target $(METAL)/zig ziglang==0.17.1
+	"$(VENV)/bin/python" -m pip install --quiet --no-compile --target $(METAL)/zig ziglang==0.17.1
 
 FOR_MACOS := -target aarch64-macos.14.0
 cross-macos: $(ZIG)
@@ -111,9 +117,9 @@ $(METAL)/torch: | $(VENV_READY)
 
 # Stricter than the link on a Mac, in that every symbol must be found now.
 cross-binding: cross-macos $(METAL)/torch
-	printf '#include "%s"\n' $(abspath $(wildcard $(PACKAGE)/binding/*.cpp)) >$(BUILD)/macos/binding.cpp
+	printf '#include "%s"\n' $(wildcard $(PACKAGE)/binding/*.cpp) >$(BUILD)/macos/binding.cpp
 	$(ZIG) c++ $(FOR_MACOS) -std=c++20 -O0 -g0 -fno-sanitize=all -w -DAT_PER_OPERATOR_HEADERS \
-		-Icore/include -isystem $(METAL)/torch/torch/include -shared $(BUILD)/macos/binding.cpp \
+		-I. -Icore/include -isystem $(METAL)/torch/torch/include -shared $(BUILD)/macos/binding.cpp \
 		-L$(METAL)/torch/torch/lib -ltorch_cpu -lc10 $(BUILD)/macos/libingot.dylib \
 		-o $(BUILD)/macos/binding.dylib
 

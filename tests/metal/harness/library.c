@@ -112,8 +112,8 @@ static void *load(const char *source, char source_path[PATH_BYTES])
     ingot_hash hash = {0};
     ingot_hash_string(&hash, source);
     char object_path[PATH_BYTES];
-    snprintf(source_path, PATH_BYTES, HARNESS_CACHE "/%016lx%016lx.metal", hash.high, hash.low);
-    snprintf(object_path, PATH_BYTES, HARNESS_CACHE "/%016lx%016lx.so", hash.high, hash.low);
+    snprintf(source_path, PATH_BYTES, "%s/%016lx%016lx.metal", HARNESS_CACHE, hash.high, hash.low);
+    snprintf(object_path, PATH_BYTES, "%s/%016lx%016lx.so", HARNESS_CACHE, hash.high, hash.low);
     if (access(object_path, R_OK) != 0) {
         write_source(source_path, source);
         run_compiler(source_path, object_path);
