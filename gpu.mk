@@ -21,6 +21,9 @@ GPU_TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/gpu/test_%,$(
 $(GPU_TESTS): %: %.o $(GPU_TEST_SUPPORT) $(BUILD)/core.a | $(BUILD)/tests/gpu/ingot-probe
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@ $(CORE_LIBS)
 
+# It defines some of OpenCL's functions, for the driver to find.
+$(BUILD)/tests/gpu/test_opencl_events: LDFLAGS += -rdynamic
+
 -include $(BUILD)/core/ingot-probe.d $(GPU_TESTS:=.d) $(GPU_TEST_SUPPORT:.o=.d)
 
 # For each engine, test-ENGINE is core-on-ENGINE, the programs above, and three Python suites.
@@ -79,7 +82,7 @@ ci-gpu: $(VENV_READY)
 
 # The part that `make sanitize` runs.
 .PHONY: test-gpu-memory
-test-gpu-memory: $(addprefix $(BUILD)/tests/gpu/test_,allocations residency)
+test-gpu-memory: $(addprefix $(BUILD)/tests/gpu/test_,allocations recovery residency)
 	@for test in $^; do echo $$test; $(WITH_TEST_CACHE) \
 		LSAN_OPTIONS=suppressions=tests/gpu/driver_leaks.txt:print_suppressions=0 $$test || exit 1; done
 

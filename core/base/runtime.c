@@ -49,6 +49,13 @@ static void light_beacon(void)
     ingot_unlock();
 }
 
+static void prepare_fork(void)
+{
+    ingot_lock();
+    if (ingot_rt.before_fork)
+        ingot_rt.before_fork();
+}
+
 static void enter_child(void)
 {
     ingot_rt.forked = ingot_rt.ready;
@@ -60,7 +67,7 @@ static void enter_child(void)
 
 static void add_fork_handlers(void)
 {
-    pthread_atfork(ingot_lock, ingot_unlock, enter_child);
+    pthread_atfork(prepare_fork, ingot_unlock, enter_child);
 }
 
 void ingot_watch_forks(void)

@@ -12,6 +12,7 @@ typedef struct {
     ingot_host host;
     ingot_stats stats;
     void (*after_unlock)(void); /* called once, by the thread that next gives up the lock */
+    void (*before_fork)(void);  /* called under the lock */
 } ingot_runtime;
 
 extern ingot_runtime ingot_rt;

@@ -14,6 +14,13 @@ ingot_gpu_choice ingot_chosen;
 
 static ingot_engine *engines[INGOT_ENGINE_COUNT];
 
+/* A child can neither wait for the GPU nor copy from it. */
+static void download_results(void)
+{
+    if (ingot_chosen.gpu)
+        ingot_gpu_download_all(ingot_chosen.gpu);
+}
+
 ingot_error *ingot_engines_attach(const ingot_gpu_options *options, const ingot_costs *costs,
                                   ingot_engine **out)
 {
@@ -21,6 +28,7 @@ ingot_error *ingot_engines_attach(const ingot_gpu_options *options, const ingot_
     if (err)
         return err;
     engines[options->id] = *out;
+    ingot_rt.before_fork = download_results;
     const ingot_gpu_facts *facts = ingot_gpu_get_facts(*out);
     if (facts->share_alignment && !facts->is_cpu)
         ingot_memory_fit_gpu(facts->memory_bytes);

@@ -67,7 +67,8 @@ void ingot_kernels_clear(void)
         while (buckets[b]) {
             entry *gone = buckets[b];
             buckets[b] = gone->next;
-            for (int id = 0; id < INGOT_ENGINE_COUNT; id++) {
+            /* The CPU comes last, since it may yet have to run what a GPU failed to. */
+            for (int id = INGOT_ENGINE_COUNT - 1; id >= 0; id--) {
                 ingot_engine *engine = ingot_engine_get((ingot_engine_id)id);
                 if (engine && gone->kernel.prepared[id])
                     engine->vtable->forget(engine, &gone->kernel);

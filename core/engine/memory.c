@@ -1,6 +1,7 @@
 #include "engine/memory.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -227,6 +228,14 @@ static ingot_memory *new_memory(void *host, size_t capacity)
         count((int64_t)capacity, (int64_t)capacity);
     }
     return memory;
+}
+
+bool ingot_memory_move(ingot_memory *memory)
+{
+    void *block = memory->release ? NULL : system_acquire(memory->capacity);
+    if (block)
+        memory->host = memcpy(block, memory->host, memory->capacity);
+    return block;
 }
 
 void ingot_memory_forgive(ingot_memory *memory)

@@ -51,6 +51,10 @@ void ingot_memory_trim(void);                    /* empties the pool */
  * whoever uses it. */
 bool ingot_memory_recycle(ingot_memory *memory);
 
+/* Copies the contents to a new block, and leaves the old one to a lost GPU that may still write to
+ * it. False if that cannot be done. */
+bool ingot_memory_move(ingot_memory *memory);
+
 void ingot_memory_forgive(ingot_memory *memory); /* clears its failure */
 
 /* Makes `host` safe to use in this way. All host access goes through here. */

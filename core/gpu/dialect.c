@@ -12,7 +12,7 @@ const ingot_dialect ingot_dialect_metal = {
     .prelude = metal_prelude,
     .kernel = "kernel void",
     .arguments = "constant arguments &a",
-    .builtins = ",\n    uint group [[threadgroup_position_in_grid]]"
+    .builtins = ",\n    uint group_id [[threadgroup_position_in_grid]]"
                 ",\n    uint thread_id [[thread_position_in_threadgroup]]",
     .opening = "",
     .numbers_slots = true,
@@ -24,5 +24,5 @@ const ingot_dialect ingot_dialect_opencl = {
     .kernel = "__kernel void",
     .arguments = "const arguments a",
     .builtins = "",
-    .opening = "const uint group = get_group_id(0), thread_id = get_local_id(0);\n",
+    .opening = "const uint group_id = get_group_id(0), thread_id = get_local_id(0);\n",
 };

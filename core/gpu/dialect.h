@@ -10,7 +10,7 @@ typedef struct {
     const char *kernel;    /* what the entry's name follows */
     const char *arguments; /* declares the argument block, `a` */
     const char *builtins;  /* further parameters */
-    const char *opening;   /* statements after which the uints `group` and `thread_id` exist */
+    const char *opening;   /* statements after which the uints `group_id` and `thread_id` exist */
     bool numbers_slots;    /* each parameter carries [[buffer(n)]] */
     bool has_simd_matrix;  /* in the language; a device may still lack it */
 } ingot_dialect;

@@ -1,7 +1,8 @@
 /* driver.h: the thin layer over one GPU API. Schedules, residency, trust and placement sit above.
  *
  * One thread at a time calls a device, except that `build` and `unload` may run on a second thread
- * beside the rest. Nothing is called after a fork, and nothing but `unload` after a hang. */
+ * beside the rest. Nothing is called after a fork, and nothing but `unload` after a hang,
+ * or `download` if the device is coherent. */
 #ifndef INGOT_GPU_DRIVER_H
 #define INGOT_GPU_DRIVER_H
 
@@ -21,7 +22,9 @@ typedef struct {
     char name[128];     /* for people */
     char identity[512]; /* device, driver and system versions: verdicts hold while it stands */
     bool is_cpu;        /* computes on the host's own cores */
+    bool is_coherent;   /* copies are plain accesses to memory, which need nothing of the device */
     bool has_f64;
+    bool flushes_denormals; /* of f32, wherever it computes */
     size_t share_alignment; /* of the address and size of host memory it can use; 0 if none */
     size_t max_buffer_bytes;
     size_t memory_bytes;       /* what should be in use at once; 0 if unknown */
@@ -63,7 +66,8 @@ typedef struct {
     void (*release)(ingot_gpu_device *, ingot_gpu_buffer *);
     /* These copy the buffer's first bytes before they return, without waiting for other work. No
      * unfinished work writes the buffer, nor reads it during an upload. A buffer made on host
-     * memory gets these calls too, with that same address. */
+     * memory gets these calls too. When they name that same address, no unfinished work uses it at
+     * all, unless the device is coherent. */
     ingot_error *(*upload)(ingot_gpu_device *, ingot_gpu_buffer *, const void *host, size_t bytes);
     ingot_error *(*download)(ingot_gpu_device *, ingot_gpu_buffer *, void *host, size_t bytes);
 

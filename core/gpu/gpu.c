@@ -10,6 +10,10 @@
 
 enum { THREADS_PER_ROW = 32, SHORTEST_SLICE = 256, FEWEST_SLICES = 4 };
 
+/* macOS kills a command buffer that holds up the display. This is an eighth of a product that it
+ * is reported to have killed, of 2048 by 4096 by 4096. */
+static const double batch_work = 0x1p32;
+
 static ingot_gpu *own(ingot_engine *engine)
 {
     return (ingot_gpu *)engine;
@@ -27,7 +31,7 @@ bool ingot_gpu_uses_simd_matrix(const ingot_engine *engine)
 
 bool ingot_gpu_usable(ingot_engine *engine)
 {
-    return ingot_queue_usable(&own(engine)->queue);
+    return ingot_queue_usable(&own(engine)->queue) && !own(engine)->queue.retired;
 }
 
 void ingot_gpu_commit(ingot_engine *engine)
@@ -40,11 +44,21 @@ void ingot_gpu_settle(ingot_engine *engine)
     ingot_queue_settle(&own(engine)->queue);
 }
 
-/* Exhaustion, Ctrl-C and failed inputs are no fault of the dispatch: the CPU copes, or says why. */
+void ingot_gpu_download_all(ingot_engine *engine)
+{
+    ingot_residence_download_all(&own(engine)->queue);
+}
+
+void ingot_gpu_defer_interrupts(ingot_engine *engine, bool defers)
+{
+    own(engine)->queue.defers_interrupts = defers;
+}
+
+/* Exhaustion and failed inputs are no fault of the dispatch: the CPU copes, or says why. */
 static void note_failed_run(ingot_gpu *gpu, ingot_error *err, ingot_memory *const *memories,
                             int count)
 {
-    bool expected = gpu->warned_of_dispatch || gpu->queue.lost || ingot_interrupted() ||
+    bool expected = gpu->warned_of_dispatch || gpu->queue.lost ||
                     ingot_error_get_kind(err) == INGOT_ERROR_MEMORY;
     for (int b = 0; b < count; b++)
         expected |= memories[b]->failure != NULL;
@@ -58,6 +72,8 @@ static void note_failed_run(ingot_gpu *gpu, ingot_error *err, ingot_memory *cons
 
 static ingot_answer offer_whole(ingot_gpu *gpu, const ingot_gpu_job *job, bool runs)
 {
+    if (!ingot_gpu_usable(&gpu->engine))
+        return INGOT_UNABLE;
     bool had_simd_matrix = gpu->has_simd_matrix;
     ingot_tile tile = INGOT_TILE_NONE;
     if (job->matmul)
@@ -125,8 +141,6 @@ static ingot_answer offer_slices(ingot_gpu *gpu, const ingot_matmul *matmul, ing
 
 static ingot_answer offer(ingot_gpu *gpu, const ingot_gpu_job *job, bool runs)
 {
-    if (!ingot_queue_usable(&gpu->queue))
-        return INGOT_UNABLE;
     const ingot_matmul *matmul = job->matmul;
     int64_t slices = matmul ? slice_count(gpu, matmul) : 1;
     if (slices == 1)
@@ -191,8 +205,12 @@ static void close_gpu(ingot_engine *engine)
     ingot_shaders_free(gpu, gpu->matmuls);
     ingot_residence_evict_all(&gpu->queue);
     bool compiler_stopped = !gpu->compiler || ingot_gpu_compiler_stop(gpu->compiler);
-    if (compiler_stopped && ingot_queue_settle(&gpu->queue))
+    bool idle = ingot_queue_settle(&gpu->queue);
+    if (compiler_stopped && idle)
         gpu->options.driver->close(gpu->queue.device);
+    if (idle) /* or else a copy may still land in it */
+        ingot_free(gpu->queue.journal.block);
+    ingot_error_free(gpu->queue.last_failure);
     ingot_error_free(gpu->queue.lost);
     ingot_error_free(gpu->queue.unreported);
     ingot_free(gpu);
@@ -224,6 +242,7 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine **out
         return ingot_error_no_memory();
     gpu->options = *options;
     gpu->queue.driver = options->driver;
+    gpu->queue.batch_work = batch_work;
     gpu->has_simd_matrix = options->driver->dialect->has_simd_matrix;
     ingot_error *err = options->driver->open(&gpu->queue.device);
     if (err) {
@@ -238,6 +257,7 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine **out
                                 .wanted_rows = ingot_wanted_threads(facts) / THREADS_PER_ROW,
                                 .has_epilogues = true}};
     err = check_limits(facts);
+    err = err ? err : ingot_journal_open(&gpu->queue);
     if (!err)
         err = ingot_gpu_compiler_start(options->driver, gpu->queue.device, &gpu->compiler);
     if (err)

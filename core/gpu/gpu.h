@@ -22,7 +22,7 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine **out
 
 const ingot_gpu_facts *ingot_gpu_get_facts(const ingot_engine *engine);
 bool ingot_gpu_uses_simd_matrix(const ingot_engine *engine); /* until such a kernel fails */
-bool ingot_gpu_usable(ingot_engine *engine);                 /* false after a hang or a fork */
+bool ingot_gpu_usable(ingot_engine *engine); /* until it is retired, hangs or is forked */
 
 /* Queues the job. Unless it is taken, nothing has been written. */
 ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_gpu_job *job);
@@ -35,5 +35,11 @@ void ingot_gpu_commit(ingot_engine *engine);
 
 /* Waits for it, and leaves failures to be reported later. For timing. */
 void ingot_gpu_settle(ingot_engine *engine);
+
+/* The same, and then every result is on the host too. */
+void ingot_gpu_download_all(ingot_engine *engine);
+
+/* While this is set, Ctrl-C ends no wait. */
+void ingot_gpu_defer_interrupts(ingot_engine *engine, bool defers);
 
 #endif

@@ -7,6 +7,7 @@ enum {
     USUAL_CORES = 16,
     THREADS_PER_CORE = 2048,
     WAVES = 8,               /* of threads in a map; beyond that, each takes more points */
+    MOST_THREAD_POINTS = 32, /* so that a piece of a long map still has many groups */
     LANE_POINT_BITS = 3,     /* a lane that has this many points hides the cost of its fold */
     MOST_LANE_POINTS = 4096, /* keeps the rounding error of a sum small */
     NEIGHBOUR_BITS = 3,      /* so many threads that read side by side fill a memory transaction */
@@ -144,9 +145,11 @@ ingot_grid ingot_choose_grid(const ingot_gpu_facts *facts, const ingot_gpu_job *
     ingot_grid grid = {.rows = ingot_volume(ir->rank, job->launch->sizes, ~reduced),
                        .length = ingot_volume(ir->rank, job->launch->sizes, reduced)};
     int64_t threads = ingot_wanted_threads(facts);
-    if (reduced)
+    if (reduced) {
         lay_out_rows(&grid, ir, threads);
-    else
-        grid.groups = ingot_divide_up(ingot_least(grid.rows, WAVES * threads), INGOT_GPU_GROUP);
+        return grid;
+    }
+    threads = ingot_greatest(WAVES * threads, grid.rows / MOST_THREAD_POINTS);
+    grid.groups = ingot_divide_up(ingot_least(grid.rows, threads), INGOT_GPU_GROUP);
     return grid;
 }

@@ -1,5 +1,6 @@
 #include "gpu/mock.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "base/alloc.h"
@@ -258,10 +259,26 @@ void ingot_mock_free(ingot_mock *mock)
     ingot_free(mock);
 }
 
-static double draw(const ingot_mock *mock, const ingot_region *region, int64_t index,
-                   uint64_t noise, bool nudged)
+static double flushed(double value)
 {
-    static const double specials[] = {0, -0.0, 1, -1, INFINITY, -INFINITY, NAN, 60, -60, 0x1p-13};
+    return fabs(value) < FLT_MIN ? copysign(0, value) : value;
+}
+
+static void flush_params(ingot_mock *mock)
+{
+    const ingot_ir *ir = mock->job.launch ? &mock->launch.kernel->ir : NULL;
+    for (int i = 0; ir && i < ir->instr_count; i++) {
+        const ingot_instr *instr = &ir->instrs[i];
+        if (instr->opcode == INGOT_PARAM && instr->type == INGOT_F32)
+            mock->params[instr->ref].real = flushed(mock->params[instr->ref].real);
+    }
+}
+
+static double draw(const ingot_mock *mock, const ingot_region *region, int64_t index,
+                   uint64_t noise, ingot_fill fill)
+{
+    static const double specials[] = {0,   -0.0, 1,   -1,      INFINITY, -INFINITY,
+                                      NAN, 60,   -60, 0x1p-13, 0x1p-130, -0x1p-130};
     const int64_t special_count = sizeof specials / sizeof *specials;
     bool awkward = mock->kind == INGOT_MOCK_AWKWARD;
     bool negative = awkward && (noise >> 8 & 1);
@@ -271,28 +288,33 @@ static double draw(const ingot_mock *mock, const ingot_region *region, int64_t i
     if (!ingot_is_float(region->dtype))
         return (double)(pick % 8 - (negative ? 8 : 0));
     int64_t from_start = index - region->start;
-    if (awkward && region->takes_specials && from_start >= 0 && from_start < 3 * special_count)
-        return specials[pick % special_count];
+    if (awkward && region->takes_specials && from_start >= 0 && from_start < 3 * special_count) {
+        /* An f64 is never flushed, though it might be once it is cast. */
+        bool flushes = fill == INGOT_FILL_FLUSHED || region->dtype == INGOT_F64;
+        return flushes ? flushed(specials[pick % special_count]) : specials[pick % special_count];
+    }
     double size = exp2((double)pick / 0x1p23 - 1); /* from 1/2 to 2 */
-    if (nudged)
+    if (fill == INGOT_FILL_NUDGED)
         size *= 1 + ((double)(noise & 3) - 1.5) * (region->dtype == INGOT_F64 ? 0x1p-51 : 0x1p-22);
     return negative ? -size : size;
 }
 
-ingot_error *ingot_mock_fill(ingot_mock *mock, uint64_t seed, bool nudged)
+ingot_error *ingot_mock_fill(ingot_mock *mock, uint64_t seed, ingot_fill fill)
 {
     for (int b = 0; b < mock->binding_count; b++) {
         ingot_error *err = ingot_memory_for_host(mock->memories[b], INGOT_OVERWRITE);
         if (err)
             return err;
     }
+    if (fill == INGOT_FILL_FLUSHED)
+        flush_params(mock);
     ingot_hash noise = {seed, 0};
     for (int r = 0; r < mock->region_count; r++) {
         const ingot_region *region = &mock->regions[r];
         for (int64_t i = region->first; i < region->first + region->count; i++) {
             ingot_hash_word(&noise, (uint64_t)i);
             ingot_element_write(mock->memories[region->binding]->host, region->dtype, i,
-                                draw(mock, region, i, noise.low, nudged));
+                                draw(mock, region, i, noise.low, fill));
         }
     }
     return NULL;

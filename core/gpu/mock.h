@@ -8,7 +8,7 @@
 #include "gpu/source.h"
 
 typedef enum {
-    INGOT_MOCK_AWKWARD, /* many short rows; signed values, zeros, infinities and NaNs */
+    INGOT_MOCK_AWKWARD, /* many short rows; signed values, zeros, denormals, infinities, NaNs */
     INGOT_MOCK_TAME,    /* a few long rows; positive values and parameters, so that no NaN hides a
                            fault */
     INGOT_MOCK_KIND_COUNT
@@ -42,8 +42,13 @@ ingot_error *ingot_mock_create(const ingot_gpu_job *model, ingot_variant variant
                                ingot_mock_kind kind, ingot_mock **out);
 void ingot_mock_free(ingot_mock *mock); /* accepts NULL */
 
-/* The same seed gives the same values. `nudged` moves each f32 and f64 by a rounding error or two.
- */
-ingot_error *ingot_mock_fill(ingot_mock *mock, uint64_t seed, bool nudged);
+typedef enum {
+    INGOT_FILL_EXACT,
+    INGOT_FILL_NUDGED,  /* each f32 and f64 moves by a rounding error or two */
+    INGOT_FILL_FLUSHED, /* f32 and bf16 denormals are zeros of their sign, in parameters too */
+} ingot_fill;
+
+/* The same seed gives the same values. A mock that was filled flushed is for no other fill. */
+ingot_error *ingot_mock_fill(ingot_mock *mock, uint64_t seed, ingot_fill fill);
 
 #endif

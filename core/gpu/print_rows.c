@@ -57,7 +57,7 @@ static void print_opening(ingot_printer *p)
                    "const bool live = row < %s;\n",
                    ingot_use_field(p, INGOT_FIELD_ROWS, 0, 0).text);
     ingot_text_add(out, "const position points = live ? %s : 0;\n",
-                   ingot_use_field(p, INGOT_FIELD_LENGTH, 0, 0).text);
+                   ingot_use_field(p, INGOT_FIELD_END_POINT, 0, 0).text);
     ingot_print_coordinates(p, "row", 0, p->ir->rank - p->ir->reduced_rank);
 }
 
@@ -146,7 +146,7 @@ static void print_pass(ingot_printer *p, int pass)
 static void print_scatter(ingot_printer *p, int i)
 {
     ingot_value offset = p->ir->instrs[i].args[1];
-    open_loop(p, "0", "1");
+    open_loop(p, ingot_use_field(p, INGOT_FIELD_FIRST_POINT, 0, 0).text, "1");
     p->wanted[offset] = true;
     ingot_print_wanted(p);
     ingot_text_add(&p->body,

@@ -3,93 +3,115 @@
 #include "base/error.h"
 #include "base/runtime.h"
 
-enum { BATCH_DISPATCHES = 32 };
+enum {
+    BATCH_DISPATCHES = 32,
+    STRIKES = 3,           /* failures that retire a device, */
+    FORGIVEN_AFTER = 1000, /* unless so many batches end well between two of them */
+};
 
-/* Some milliseconds of a small GPU. macOS ends a command buffer that holds up the display. */
-static const double batch_operations = 1e10;
-
-/* Work that is interrupted in the middle of a plan loses its results, so Ctrl-C ends a wait only
- * when a batch has taken this long. Otherwise the host sees it as soon as the call returns. */
+/* Ctrl-C ends a wait only when a batch has taken this long. Otherwise the host sees it as soon as
+ * the call returns. */
 static const double grace_s = 1;
 static const double slice_s = 0.05;
 
-static void fail(ingot_residence *residence, const ingot_error *cause)
+void ingot_queue_fail(ingot_residence *residence, const ingot_error *cause)
 {
     if (!residence->memory->failure)
         residence->memory->failure = ingot_error_copy(cause);
-}
-
-static void remember(ingot_queue *queue, const ingot_error *cause)
-{
-    if (!queue->unreported)
-        queue->unreported = ingot_error_copy(cause);
+    if (!residence->queue->unreported)
+        residence->queue->unreported = ingot_error_copy(cause);
 }
 
 static void abandon(ingot_queue *queue, ingot_error *cause)
 {
     queue->lost = cause;
+    queue->failures++;
+    ingot_journal_replay(queue, cause);
     for (ingot_residence *r = queue->residences; r; r = r->next)
-        if (r->last_write > queue->finished || (r->host_is_stale && !r->shared))
-            fail(r, cause);
+        if (r->last_write > queue->finished || (r->host_is_stale && !ingot_residence_download(r)))
+            ingot_queue_fail(r, cause);
 }
 
 void ingot_queue_lose(ingot_queue *queue, ingot_error *cause)
 {
-    ingot_warn("%s. Work goes on without the GPU, on the CPU.", ingot_error_message(cause));
+    if (queue->lost) {
+        ingot_error_free(cause);
+        return;
+    }
+    if (!queue->retired)
+        ingot_warn("%s. Work goes on without the GPU, on the CPU.", ingot_error_message(cause));
     abandon(queue, ingot_error_wrap(cause, "a result on the GPU was lost"));
-    remember(queue, queue->lost);
 }
 
 bool ingot_queue_usable(ingot_queue *queue)
 {
+    /* The parent has brought every result to the host. */
     if (ingot_rt.forked && !queue->lost)
-        abandon(queue, ingot_error_new(INGOT_ERROR_ENGINE,
-                                       "this tensor is on the GPU, which a forked process cannot "
-                                       "use: read it before the fork, or start the process with "
-                                       "the 'spawn' method"));
+        abandon(queue, ingot_error_new(INGOT_ERROR_ENGINE, "a forked process cannot use the GPU"));
     return !queue->lost;
 }
 
-/* Later batches may have read what the failed one wrote, so their results fail too. */
-static void spread(ingot_queue *queue, ingot_error *cause)
+/* Returns false if Ctrl-C came first. A batch that ends badly sets *failure. */
+static bool finish_oldest(ingot_queue *queue, bool interruptible, ingot_error **failure)
 {
-    cause = ingot_error_wrap(cause, "the GPU work that this depends on failed");
-    for (ingot_residence *r = queue->residences; r; r = r->next)
-        if (r->last_write >= queue->finished)
-            fail(r, cause);
-    remember(queue, cause);
-    ingot_error_free(cause);
-}
-
-static bool finish_within(ingot_queue *queue, double timeout_s)
-{
-    bool finished = false;
-    ingot_error *err = queue->driver->finish(queue->device, timeout_s, &finished);
-    queue->finished += finished;
-    if (err && finished)
-        spread(queue, err);
-    else if (err)
-        ingot_queue_lose(queue, err);
-    return finished || err;
-}
-
-static ingot_error *finish_oldest(ingot_queue *queue)
-{
-    double start = ingot_waking_seconds();
-    while (!finish_within(queue, slice_s)) {
-        double waited = ingot_waking_seconds() - start;
-        if (waited > ingot_rt.settings.gpu_timeout_s) {
-            ingot_queue_lose(queue, ingot_error_new(INGOT_ERROR_ENGINE,
-                                                    "%s did not answer within %g s "
-                                                    "(INGOT_GPU_TIMEOUT)",
-                                                    queue->device->facts.name,
-                                                    ingot_rt.settings.gpu_timeout_s));
-            break;
+    for (double start = ingot_waking_seconds();;) {
+        bool finished = false;
+        ingot_error *err = queue->driver->finish(queue->device, slice_s, &finished);
+        if (finished) {
+            queue->finished++;
+            *failure = err;
+            return true;
         }
-        if (waited > grace_s && ingot_interrupted())
-            return ingot_error_new(INGOT_ERROR_ENGINE, "interrupted while waiting for the GPU");
+        double waited = ingot_waking_seconds() - start;
+        if (!err && waited > ingot_rt.settings.gpu_timeout_s)
+            err = ingot_error_new(INGOT_ERROR_ENGINE,
+                                  "%s did not answer within %g s (INGOT_GPU_TIMEOUT)",
+                                  queue->device->facts.name, ingot_rt.settings.gpu_timeout_s);
+        if (err) {
+            ingot_queue_lose(queue, err);
+            return true;
+        }
+        if (interruptible && waited > grace_s && ingot_interrupted())
+            return false;
     }
-    return NULL;
+}
+
+bool ingot_queue_is_suspect(const ingot_queue *queue)
+{
+    return queue->strikes && queue->finished - queue->last_failed < FORGIVEN_AFTER;
+}
+
+/* After errors, Metal may ignore all that a process submits. */
+static void count_strike(ingot_queue *queue, const ingot_error *cause)
+{
+    queue->strikes = ingot_queue_is_suspect(queue) ? queue->strikes + 1 : 1;
+    queue->last_failed = queue->finished;
+    queue->failures++;
+    if (queue->strikes < STRIKES || queue->retired || queue->lost)
+        return;
+    queue->retired = true;
+    ingot_warn("%s keeps failing: %s. Work goes on without the GPU, on the CPU.",
+               queue->device->facts.name, ingot_error_message(cause));
+}
+
+void ingot_queue_recover(ingot_queue *queue, uint64_t batch, ingot_error *cause)
+{
+    ingot_queue_commit(queue);
+    while (!queue->lost && queue->finished < queue->committed) {
+        ingot_error *later = NULL;
+        finish_oldest(queue, false, &later);
+        ingot_error_free(later);
+    }
+    count_strike(queue, cause);
+    ingot_error_free(queue->last_failure);
+    queue->last_failure = ingot_error_copy(cause);
+    cause = ingot_error_wrap(cause, "the GPU work that this depends on failed");
+    ingot_journal_replay(queue, cause);
+    /* Later batches may have read what the failed one wrote. */
+    for (ingot_residence *r = queue->residences; r; r = r->next)
+        if (r->last_write >= batch)
+            ingot_queue_fail(r, cause);
+    ingot_error_free(cause);
 }
 
 void ingot_queue_commit(ingot_queue *queue)
@@ -97,56 +119,69 @@ void ingot_queue_commit(ingot_queue *queue)
     if (!queue->open_dispatches || !ingot_queue_usable(queue))
         return;
     queue->open_dispatches = 0;
-    queue->open_operations = 0;
+    queue->open_work = 0;
     queue->committed++;
     ingot_error *err = queue->driver->commit(queue->device);
     if (err)
         ingot_queue_lose(queue, err); /* nothing can tell which of its kernels will run */
 }
 
-ingot_error *ingot_queue_await(ingot_queue *queue, uint64_t batch)
+static bool wait_for(ingot_queue *queue, uint64_t batch, bool interruptible)
 {
     if (batch > queue->committed)
         ingot_queue_commit(queue);
-    ingot_error *err = NULL;
-    while (!err && ingot_queue_usable(queue) && queue->finished < batch)
-        err = finish_oldest(queue);
-    return err;
+    while (ingot_queue_usable(queue) && queue->finished < batch) {
+        ingot_error *failure = NULL;
+        if (!finish_oldest(queue, interruptible, &failure))
+            return false;
+        if (failure)
+            ingot_queue_recover(queue, queue->finished, failure);
+    }
+    if (queue->finished == ingot_queue_newest(queue))
+        ingot_journal_empty(queue);
+    return true;
 }
 
-ingot_error *ingot_queue_make_room(ingot_queue *queue)
+void ingot_queue_wait(ingot_queue *queue, uint64_t batch)
 {
-    if (queue->open_dispatches >= BATCH_DISPATCHES || queue->open_operations >= batch_operations)
+    wait_for(queue, batch, false);
+}
+
+ingot_error *ingot_queue_wait_for_host(ingot_queue *queue, uint64_t batch)
+{
+    if (wait_for(queue, batch, !queue->defers_interrupts))
+        return NULL;
+    return ingot_error_new(INGOT_ERROR_ENGINE, "interrupted while waiting for the GPU");
+}
+
+void ingot_queue_make_room(ingot_queue *queue, double work)
+{
+    if (queue->open_dispatches >= BATCH_DISPATCHES || queue->open_work + work > queue->batch_work)
         ingot_queue_commit(queue);
-    ingot_error *err = NULL;
     if (queue->committed >= INGOT_GPU_MAX_BATCHES)
-        err = ingot_queue_await(queue, queue->committed + 1 - INGOT_GPU_MAX_BATCHES);
-    return err || ingot_queue_usable(queue) ? err : ingot_error_copy(queue->lost);
+        ingot_queue_wait(queue, queue->committed + 1 - INGOT_GPU_MAX_BATCHES);
 }
 
 ingot_error *ingot_queue_dispatch(ingot_queue *queue, const ingot_gpu_dispatch *dispatch,
-                                  double operations, uint64_t *batch)
+                                  double work)
 {
     ingot_error *err = queue->driver->dispatch(queue->device, dispatch);
-    if (err)
-        return err;
-    queue->open_dispatches++;
-    queue->open_operations += operations;
-    *batch = queue->committed + 1;
-    return NULL;
+    if (!err) {
+        queue->open_dispatches++;
+        queue->open_work += work;
+    }
+    return err;
 }
 
 bool ingot_queue_settle(ingot_queue *queue)
 {
-    ingot_queue_commit(queue);
-    ingot_error_free(ingot_queue_await(queue, queue->committed));
-    return ingot_queue_usable(queue) && queue->finished == queue->committed;
+    ingot_queue_wait(queue, ingot_queue_newest(queue));
+    return ingot_queue_usable(queue);
 }
 
 ingot_error *ingot_queue_drain(ingot_queue *queue)
 {
-    ingot_queue_commit(queue);
-    ingot_error *err = ingot_queue_await(queue, queue->committed);
+    ingot_error *err = ingot_queue_wait_for_host(queue, ingot_queue_newest(queue));
     if (!err) {
         err = queue->unreported;
         queue->unreported = NULL;

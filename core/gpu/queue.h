@@ -1,26 +1,37 @@
 /* queue.h: a device's work in flight, and which side holds each memory. Used under the lock.
  *
  * Dispatches gather in numbered batches. Each memory that the device has used remembers the last
- * batches that touched it, so the host waits for just those. When a batch fails, whatever it or a
- * later one wrote carries the error until it is overwritten. A device that hangs is lost: it is
- * never called again, and the memory that it might still touch is never reused. */
+ * batches that touched it. When a batch fails, the CPU runs the journal's jobs again. What that
+ * cannot restore carries the error until it is overwritten.
+ *
+ * A device that keeps failing is retired: it gets no more work, and what it holds can be fetched.
+ * One that hangs is lost: it is never called again, and the memory that it might still touch is
+ * never reused. */
 #ifndef INGOT_GPU_QUEUE_H
 #define INGOT_GPU_QUEUE_H
 
 #include "engine/memory.h"
 #include "gpu/driver.h"
+#include "gpu/journal.h"
 
-typedef struct ingot_queue {
+struct ingot_queue {
     const ingot_gpu_driver *driver;
     ingot_gpu_device *device;
     uint64_t committed, finished; /* counts of batches; the open one is number committed + 1 */
     int open_dispatches;
-    double open_operations;
-    ingot_error *lost;
-    ingot_error *unreported; /* a failure that no caller has been given */
+    double open_work, batch_work; /* so far and at most, as gpu/pieces.h counts it */
+    bool defers_interrupts;
+    ingot_journal journal;
     ingot_residence *residences;
     size_t bytes_held;
-} ingot_queue;
+
+    uint64_t failures; /* when it rises, any memory may have moved to the host */
+    uint64_t last_failed;
+    int strikes;
+    bool retired;
+    ingot_error *last_failure, *lost;
+    ingot_error *unreported; /* why a memory failed, if no caller has been told */
+};
 
 struct ingot_residence {
     ingot_queue *queue;
@@ -29,6 +40,7 @@ struct ingot_residence {
     bool shared; /* the buffer is the host's own bytes */
     bool host_is_stale, device_is_stale;
     uint64_t last_use, last_write;
+    ingot_journal_note note;
     ingot_residence *previous, *next;
 };
 
@@ -40,17 +52,34 @@ bool ingot_queue_usable(ingot_queue *queue);
 /* Gives up on the device. Takes `cause`. */
 void ingot_queue_lose(ingot_queue *queue, ingot_error *cause);
 
-/* Commits a batch that is full, and waits if too many are in flight. */
-ingot_error *ingot_queue_make_room(ingot_queue *queue);
+/* A batch has failed lately. */
+bool ingot_queue_is_suspect(const ingot_queue *queue);
 
-/* There is room. `operations` estimates the work, to keep batches short. Gives the batch's number.
- */
+/* Makes up for the work from `batch` on, which cannot be trusted. Takes `cause`. */
+void ingot_queue_recover(ingot_queue *queue, uint64_t batch, ingot_error *cause);
+
+/* Reading the memory gives this error from now on. */
+void ingot_queue_fail(ingot_residence *residence, const ingot_error *cause);
+
+/* The batch that holds the latest dispatch. */
+static inline uint64_t ingot_queue_newest(const ingot_queue *queue)
+{
+    return queue->committed + (queue->open_dispatches > 0);
+}
+
+/* Commits a batch that cannot take `work` more, and waits if too many are in flight. */
+void ingot_queue_make_room(ingot_queue *queue, double work);
+
+/* There is room. */
 ingot_error *ingot_queue_dispatch(ingot_queue *queue, const ingot_gpu_dispatch *dispatch,
-                                  double operations, uint64_t *batch);
+                                  double work);
 void ingot_queue_commit(ingot_queue *queue);
 
-/* Waits until a batch has ended, in whatever way. The only error is an interruption. */
-ingot_error *ingot_queue_await(ingot_queue *queue, uint64_t batch);
+/* Waits until a batch has ended, in whatever way. */
+void ingot_queue_wait(ingot_queue *queue, uint64_t batch);
+
+/* The same, but Ctrl-C may end it, which is the only error. */
+ingot_error *ingot_queue_wait_for_host(ingot_queue *queue, uint64_t batch);
 
 /* Waits for all batches. True if the device is then idle and usable. */
 bool ingot_queue_settle(ingot_queue *queue);
@@ -64,6 +93,15 @@ ingot_error *ingot_queue_drain(ingot_queue *queue);
 ingot_error *ingot_residence_for_device(ingot_queue *queue, ingot_memory *const *memories,
                                         int count, uint64_t overwritten);
 void ingot_residence_note_use(ingot_memory *memory, uint64_t batch, bool writes);
+
+/* True if a lost device might yet get round to the host's bytes. */
+bool ingot_residence_is_haunted(const ingot_residence *residence);
+
+/* Brings the buffer's bytes to the host, with no wait. False if they cannot be had. */
+bool ingot_residence_download(ingot_residence *residence);
+
+/* Waits for all batches, and brings every result to the host. */
+void ingot_residence_download_all(ingot_queue *queue);
 
 /* For closing: brings the memories that outlive the device back to the host. */
 void ingot_residence_evict_all(ingot_queue *queue);

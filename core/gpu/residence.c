@@ -3,27 +3,52 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/runtime.h"
 #include "gpu/queue.h"
 
-/* True if a lost device might yet get round to the host's bytes. */
-static bool is_haunted(const ingot_residence *residence)
+bool ingot_residence_is_haunted(const ingot_residence *residence)
 {
     return residence->queue->lost && residence->shared &&
            residence->last_write > residence->queue->finished;
 }
 
-static void download(ingot_memory *memory)
+bool ingot_residence_download(ingot_residence *residence)
 {
-    ingot_residence *residence = memory->residence;
+    ingot_memory *memory = residence->memory;
     ingot_queue *queue = residence->queue;
+    if (ingot_rt.forked || (queue->lost && !queue->device->facts.is_coherent))
+        return false;
     ingot_error *err =
         queue->driver->download(queue->device, residence->buffer, memory->host, memory->capacity);
-    if (err) {
-        /* A copy that timed out may still land. */
-        residence->shared = true;
-        residence->last_write = residence->last_use = UINT64_MAX;
-        ingot_queue_lose(queue, err);
+    if (!err) {
+        residence->host_is_stale = false;
+        residence->note.on_host = true;
+        return true;
     }
+    /* A copy that timed out may still land. */
+    residence->shared = true;
+    residence->last_write = residence->last_use = UINT64_MAX;
+    ingot_queue_lose(queue, err);
+    return false;
+}
+
+void ingot_residence_download_all(ingot_queue *queue)
+{
+    ingot_queue_settle(queue);
+    for (ingot_residence *r = queue->residences; r && !queue->lost; r = r->next)
+        if (r->host_is_stale && !r->memory->failure)
+            ingot_residence_download(r);
+}
+
+/* The batch that must end before the host uses the memory. */
+static uint64_t last_obstacle(const ingot_residence *residence, bool reads, bool writes)
+{
+    if (ingot_journal_holds(residence, writes))
+        return ingot_queue_newest(residence->queue);
+    bool syncs = residence->host_is_stale && !residence->queue->device->facts.is_coherent;
+    if (residence->shared && (writes || syncs))
+        return residence->last_use;
+    return reads ? residence->last_write : 0;
 }
 
 ingot_error *ingot_residence_for_host(ingot_memory *memory, ingot_access access)
@@ -32,15 +57,12 @@ ingot_error *ingot_residence_for_host(ingot_memory *memory, ingot_access access)
     ingot_queue *queue = residence->queue;
     bool reads = access != INGOT_OVERWRITE;
     bool writes = access != INGOT_READ;
-    uint64_t batch = reads ? residence->last_write : 0;
-    if (writes && residence->shared)
-        batch = residence->last_use;
-    ingot_error *err = ingot_queue_await(queue, batch);
+    ingot_error *err = ingot_queue_wait_for_host(queue, last_obstacle(residence, reads, writes));
     if (err)
         return err;
     if (reads && residence->host_is_stale && !memory->failure && ingot_queue_usable(queue))
-        download(memory);
-    if (memory->failure && (reads || is_haunted(residence))) {
+        ingot_residence_download(residence);
+    if (memory->failure && (reads || ingot_residence_is_haunted(residence))) {
         ingot_error_free(queue->unreported);
         queue->unreported = NULL;
         return ingot_error_copy(memory->failure);
@@ -55,7 +77,7 @@ ingot_error *ingot_residence_for_host(ingot_memory *memory, ingot_access access)
 bool ingot_residence_recycle(ingot_memory *memory)
 {
     ingot_residence *residence = memory->residence;
-    if (!ingot_queue_usable(residence->queue) && is_haunted(residence))
+    if (!ingot_queue_usable(residence->queue) && ingot_residence_is_haunted(residence))
         return false;
     residence->host_is_stale = residence->device_is_stale = false;
     if (!residence->shared)
@@ -67,7 +89,8 @@ bool ingot_residence_end(ingot_memory *memory)
 {
     ingot_residence *residence = memory->residence;
     ingot_queue *queue = residence->queue;
-    ingot_error_free(ingot_queue_await(queue, residence->last_use));
+    ingot_queue_wait(queue, ingot_journal_holds(residence, true) ? ingot_queue_newest(queue)
+                                                                 : residence->last_use);
     bool idle = residence->last_use <= queue->finished;
     bool host_is_free = idle || !residence->shared;
     if (idle && ingot_queue_usable(queue))
@@ -147,10 +170,11 @@ static ingot_error *begin_residence(ingot_queue *queue, ingot_memory *memory)
 static ingot_error *upload(ingot_queue *queue, ingot_memory *memory)
 {
     ingot_residence *residence = memory->residence;
-    ingot_error *err = ingot_queue_await(queue, residence->last_use);
-    if (err || !ingot_queue_usable(queue))
-        return err;
-    err = queue->driver->upload(queue->device, residence->buffer, memory->host, memory->capacity);
+    ingot_queue_wait(queue, residence->last_use);
+    if (!ingot_queue_usable(queue))
+        return NULL;
+    ingot_error *err =
+        queue->driver->upload(queue->device, residence->buffer, memory->host, memory->capacity);
     residence->device_is_stale = err != NULL;
     return err;
 }

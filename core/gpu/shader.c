@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/cache.h"
 #include "base/error.h"
-#include "base/numeric.h"
 #include "base/runtime.h"
 
 static const ingot_gpu_facts *facts_of(const ingot_gpu *gpu)
@@ -43,6 +42,16 @@ static bool is_within_limits(const ingot_gpu_facts *facts, const ingot_shader *s
            shader->source.argument_bytes <= INGOT_GPU_ARGUMENT_BYTES;
 }
 
+/* A scatter counts, since after a failure its indexes may have led it anywhere. */
+static uint64_t read_bindings(const ingot_ir *ir)
+{
+    uint64_t read = 0;
+    for (int i = 0; i < ir->instr_count; i++)
+        if (ir->instrs[i].opcode == INGOT_LOAD || ir->instrs[i].opcode == INGOT_SCATTER)
+            read |= 1ULL << ir->operands[ir->instrs[i].ref].binding;
+    return read;
+}
+
 static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, ingot_variant variant)
 {
     ingot_shader *shader = ingot_alloc_zeroed(1, sizeof *shader);
@@ -58,7 +67,8 @@ static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, ingot_vari
     }
     shader->variant = variant;
     shader->binding_count = ingot_source_bindings(ir, variant);
-    shader->cost = ir ? ingot_ir_cost(ir) : 0;
+    shader->read_bindings = ir ? read_bindings(ir) : 0;
+    shader->effort = ingot_effort_of(ir);
     if (!is_within_limits(facts_of(gpu), shader, ir)) {
         shader->standing = INGOT_REFUSED;
         shader->build.done = true;
@@ -80,10 +90,21 @@ static ingot_error *get_verdict(ingot_gpu *gpu, const ingot_shader *shader,
 {
     if (gpu->options.trusting || ingot_cache_get("verdicts", shader->key, out, sizeof *out))
         return NULL;
+    /* Earlier work that fails is no fault of this kernel. */
+    if (!ingot_queue_settle(&gpu->queue) || gpu->queue.retired)
+        return ingot_error_new(INGOT_ERROR_ENGINE, "the GPU is out of use");
     ingot_error *err = ingot_shader_try(gpu, shader, job, out);
     if (!err)
         ingot_cache_put("verdicts", shader->key, out, sizeof *out);
     return err;
+}
+
+/* For a trial that ended in an error. On a device that had failed before, any kernel's might. */
+static bool is_to_blame(const ingot_gpu *gpu, const ingot_error *err)
+{
+    const ingot_queue *queue = &gpu->queue;
+    return ingot_error_get_kind(err) != INGOT_ERROR_MEMORY && !queue->lost &&
+           !(ingot_queue_is_suspect(queue) && queue->strikes > 1) && !ingot_interrupted();
 }
 
 static void judge(ingot_gpu *gpu, ingot_shader *shader, const ingot_gpu_job *job)
@@ -106,8 +127,7 @@ static void judge(ingot_gpu *gpu, ingot_shader *shader, const ingot_gpu_job *job
         refuse(gpu, shader, job, "gave wrong results in a trial", detail);
     else if (!err)
         shader->standing = INGOT_TRUSTED;
-    else if (ingot_error_get_kind(err) != INGOT_ERROR_MEMORY && !gpu->queue.lost &&
-             !ingot_interrupted())
+    else if (is_to_blame(gpu, err))
         refuse(gpu, shader, job, "failed in a trial", ingot_error_message(err));
     ingot_error_free(err);
 }
@@ -152,49 +172,6 @@ ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_gpu_job *job, ingot_va
     if (shader->standing == INGOT_BUILDING)
         return gpu->options.patient ? INGOT_UNABLE : INGOT_LATER;
     return shader->standing == INGOT_TRUSTED ? INGOT_TAKEN : INGOT_UNABLE;
-}
-
-static double operations(const ingot_shader *shader, const ingot_gpu_job *job,
-                         const ingot_grid *grid)
-{
-    const ingot_matmul *matmul = job->matmul;
-    if (matmul)
-        return (double)(matmul->batch * matmul->m * matmul->n) * (double)(matmul->k + shader->cost);
-    return (double)grid->rows * (double)grid->length * shader->cost;
-}
-
-ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, const ingot_gpu_job *job,
-                              ingot_memory *const *memories)
-{
-    ingot_grid grid = ingot_choose_grid(facts_of(gpu), job, shader->variant.tile);
-    if (grid.groups > INT32_MAX)
-        return ingot_error_new(INGOT_ERROR_MEMORY, "the launch is too large for the GPU");
-    uint64_t product = job->matmul ? 1ULL << shader->variant.product : 0;
-    uint64_t written = product | (job->launch ? ir_of(job)->stored_bindings : 0);
-    uint64_t overwritten = product | (job->launch ? job->launch->overwritten : 0);
-    ingot_error *err = ingot_queue_make_room(&gpu->queue);
-    if (!err)
-        err = ingot_residence_for_device(&gpu->queue, memories, shader->binding_count, overwritten);
-    if (err)
-        return err;
-
-    ingot_gpu_buffer *buffers[INGOT_GPU_MAX_BINDINGS];
-    for (int b = 0; b < shader->binding_count; b++)
-        buffers[b] = memories[b]->residence->buffer;
-    uint64_t arguments[INGOT_GPU_ARGUMENT_BYTES / sizeof(uint64_t)];
-    ingot_source_pack(&shader->source, job, &grid, arguments);
-    ingot_gpu_dispatch dispatch = {.program = shader->build.program,
-                                   .buffers = buffers,
-                                   .buffer_count = shader->binding_count,
-                                   .arguments = arguments,
-                                   .argument_bytes = shader->source.argument_bytes,
-                                   .group_count = (uint32_t)grid.groups,
-                                   .group_size = INGOT_GPU_GROUP};
-    uint64_t batch = 0;
-    err = ingot_queue_dispatch(&gpu->queue, &dispatch, operations(shader, job, &grid), &batch);
-    for (int b = 0; b < shader->binding_count && !err; b++)
-        ingot_residence_note_use(memories[b], batch, written >> b & 1);
-    return err;
 }
 
 void ingot_shaders_free(ingot_gpu *gpu, ingot_shader *list)

@@ -5,6 +5,7 @@
 #include "gpu/compiler.h"
 #include "gpu/gpu.h"
 #include "gpu/grid.h"
+#include "gpu/pieces.h"
 #include "gpu/queue.h"
 
 typedef enum { INGOT_BUILDING, INGOT_TRUSTED, INGOT_REFUSED } ingot_standing;
@@ -15,7 +16,9 @@ typedef struct ingot_shader {
     ingot_source source;
     ingot_hash key; /* of its verdict */
     ingot_build build;
-    int binding_count, cost;
+    int binding_count;
+    uint64_t read_bindings; /* by its kernel: bit b, if binding b's old contents matter */
+    ingot_effort effort;
     struct ingot_shader *next;
 } ingot_shader;
 
@@ -33,7 +36,8 @@ typedef struct {
 ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_gpu_job *job, ingot_variant variant,
                               ingot_shader **out);
 
-/* Queues a built shader. `memories` are by binding. */
+/* Queues a built shader. `memories` are by binding. After an error nothing has been written; one of
+ * INGOT_ERROR_MEMORY's kind is no fault of the device. */
 ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, const ingot_gpu_job *job,
                               ingot_memory *const *memories);
 

@@ -124,6 +124,8 @@ ingot_error *ingot_source_generate(const ingot_dialect *dialect, const ingot_ir 
     p->variant = variant;
     if (ir)
         p->last_phase = ingot_ir_analyse(ir, p->dependence);
+    ingot_text_add(&p->body, "const uint group = (uint)%s + group_id;\n",
+                   ingot_use_field(p, INGOT_FIELD_FIRST_GROUP, 0, 0).text);
     if (variant.tile || !ir)
         ingot_print_matmul(p);
     else if (ir->reduced_rank)
@@ -161,7 +163,8 @@ static int64_t divisor_multiplier(int64_t size)
     return (int64_t)((excess << 32) / (uint64_t)size + 1);
 }
 
-static int64_t field_value(ingot_field field, const ingot_gpu_job *job, const ingot_grid *grid)
+static int64_t field_value(ingot_field field, const ingot_gpu_job *job, const ingot_grid *grid,
+                           const ingot_piece *piece)
 {
     const ingot_launch *launch = job->launch;
     switch ((ingot_field_kind)field.kind) {
@@ -175,8 +178,12 @@ static int64_t field_value(ingot_field field, const ingot_gpu_job *job, const in
         return grid->groups * INGOT_GPU_GROUP;
     case INGOT_FIELD_ROWS:
         return grid->rows;
-    case INGOT_FIELD_LENGTH:
-        return grid->length;
+    case INGOT_FIELD_FIRST_GROUP:
+        return piece->first_group;
+    case INGOT_FIELD_FIRST_POINT:
+        return piece->first_point;
+    case INGOT_FIELD_END_POINT:
+        return piece->end_point;
     case INGOT_FIELD_LANE_BITS:
         return grid->lane_bits;
     case INGOT_FIELD_PART_BITS:
@@ -206,12 +213,12 @@ static int64_t field_value(ingot_field field, const ingot_gpu_job *job, const in
 }
 
 void ingot_source_pack(const ingot_source *source, const ingot_gpu_job *job, const ingot_grid *grid,
-                       void *block)
+                       const ingot_piece *piece, void *block)
 {
     char *at = block;
     memset(at, 0, source->argument_bytes);
     for (int f = 0; f < source->field_count; f++) {
-        int64_t value = field_value(source->fields[f], job, grid);
+        int64_t value = field_value(source->fields[f], job, grid, piece);
         memcpy(at, &value, source->fields[f].bytes); /* the low bytes come first */
         at += source->fields[f].bytes;
     }

@@ -45,13 +45,21 @@ typedef struct {
     int part_bits; /* and, if it only scatters, 1 << part_bits groups */
 } ingot_grid;
 
+/* The part of a launch that one dispatch does. */
+typedef struct {
+    int64_t first_group, groups;
+    int64_t first_point, end_point; /* of each row */
+} ingot_piece;
+
 typedef enum {
     INGOT_FIELD_SIZE,       /* of dimension i */
     INGOT_FIELD_MULTIPLIER, /* with the shift, divides by that size */
     INGOT_FIELD_SHIFT,
     INGOT_FIELD_THREADS,
     INGOT_FIELD_ROWS,
-    INGOT_FIELD_LENGTH, /* of a row */
+    INGOT_FIELD_FIRST_GROUP,
+    INGOT_FIELD_FIRST_POINT,
+    INGOT_FIELD_END_POINT,
     INGOT_FIELD_LANE_BITS,
     INGOT_FIELD_PART_BITS,
     INGOT_FIELD_OFFSET, /* of operand i */
@@ -96,6 +104,6 @@ void ingot_source_free(ingot_source *source);
 
 /* Fills source->argument_bytes of `block`. */
 void ingot_source_pack(const ingot_source *source, const ingot_gpu_job *job, const ingot_grid *grid,
-                       void *block);
+                       const ingot_piece *piece, void *block);
 
 #endif

@@ -2,10 +2,12 @@
  *
  * The engines round differently, and a kernel may magnify that without bound, as floor(exp(x))
  * does. So a difference counts only if the CPU is much less sensitive to nudged inputs, and it
- * shows again on other values. */
+ * shows again on other values. A device that flushes denormals may also give what the CPU gives
+ * with zeros in their place. A kernel that only moves floats has none of these excuses. */
 #include <math.h>
 
 #include "base/dtype.h"
+#include "base/error.h"
 #include "base/runtime.h"
 #include "gpu/element.h"
 #include "gpu/mock.h"
@@ -17,7 +19,8 @@ typedef struct {
     ingot_gpu *gpu;
     const ingot_shader *shader;
     ingot_mock *expected, *actual;
-    double tolerance;
+    ingot_mock *flushed; /* NULL unless the device may flush denormals in this kernel */
+    double tolerance;    /* 0 if it only moves floats */
 } trial;
 
 static double tolerance_of(ingot_dtype dtype)
@@ -28,9 +31,27 @@ static double tolerance_of(ingot_dtype dtype)
                                 : 1e-4;
 }
 
+static bool only_moves_floats(const ingot_ir *ir)
+{
+    for (int i = 0; i < ir->instr_count; i++) {
+        const ingot_instr *instr = &ir->instrs[i];
+        if (instr->opcode == INGOT_STORE || instr->opcode == INGOT_WHERE ||
+            (instr->opcode == INGOT_SCATTER && !instr->detail))
+            continue;
+        for (int a = 0; a < 3 && instr->args[a] != INGOT_NO_VALUE; a++)
+            if (ingot_is_float(ir->instrs[instr->args[a]].type))
+                return false;
+        if (instr->opcode == INGOT_CAST && ingot_is_float(instr->type))
+            return false;
+    }
+    return true;
+}
+
 /* That of the coarsest float on the way. */
 static double choose_tolerance(const ingot_gpu_job *job)
 {
+    if (!job->matmul && only_moves_floats(&job->launch->kernel->ir))
+        return 0;
     double tolerance = tolerance_of(INGOT_F64);
     if (job->matmul && job->matmul->dtype != INGOT_C128)
         tolerance = tolerance_of(job->matmul->dtype);
@@ -53,6 +74,11 @@ static bool agree(double expected, double actual, double tolerance)
     return isnan(expected) ? isnan(actual) : actual == expected;
 }
 
+static double number(const ingot_mock *mock, const ingot_region *region, int64_t index)
+{
+    return ingot_element_read(mock->memories[region->binding]->host, region->dtype, index);
+}
+
 static ingot_verdict compare(const trial *t)
 {
     ingot_verdict found = {0};
@@ -61,11 +87,12 @@ static ingot_verdict compare(const trial *t)
         double tolerance = ingot_is_float(region->dtype) ? t->tolerance : 0;
         found.total += region->count;
         for (int64_t i = region->first; i < region->first + region->count; i++) {
-            double expected =
-                ingot_element_read(t->expected->memories[region->binding]->host, region->dtype, i);
-            double actual =
-                ingot_element_read(t->actual->memories[region->binding]->host, region->dtype, i);
-            if (!agree(expected, actual, tolerance) && !found.count++) {
+            double expected = number(t->expected, region, i);
+            double actual = number(t->actual, region, i);
+            if (agree(expected, actual, tolerance) ||
+                (t->flushed && agree(number(t->flushed, region, i), actual, tolerance)))
+                continue;
+            if (!found.count++) {
                 found.expected = expected;
                 found.actual = actual;
             }
@@ -74,10 +101,10 @@ static ingot_verdict compare(const trial *t)
     return found;
 }
 
-static ingot_error *run_on_cpu(ingot_mock *mock, uint64_t seed, bool nudged)
+static ingot_error *run_on_cpu(ingot_mock *mock, uint64_t seed, ingot_fill fill)
 {
     ingot_engine *cpu = ingot_engine_get(INGOT_ENGINE_CPU);
-    ingot_error *err = ingot_mock_fill(mock, seed, nudged);
+    ingot_error *err = ingot_mock_fill(mock, seed, fill);
     if (!err && mock->job.matmul)
         err = cpu->vtable->matmul(cpu, mock->job.matmul);
     if (!err && mock->job.launch)
@@ -88,7 +115,8 @@ static ingot_error *run_on_cpu(ingot_mock *mock, uint64_t seed, bool nudged)
 static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
 {
     ingot_mock *mock = t->actual;
-    ingot_error *err = ingot_mock_fill(mock, seed, false);
+    uint64_t failures = t->gpu->queue.failures;
+    ingot_error *err = ingot_mock_fill(mock, seed, INGOT_FILL_EXACT);
     /* A matmul takes its result's memory to be its own, so the margins there would not be sent. */
     if (!err)
         err = ingot_residence_for_device(&t->gpu->queue, mock->memories, mock->binding_count, 0);
@@ -96,20 +124,26 @@ static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
         err = ingot_shader_run(t->gpu, t->shader, &mock->job, mock->memories);
     for (int b = 0; b < mock->binding_count && !err; b++)
         err = ingot_memory_for_host(mock->memories[b], INGOT_READ);
-    return err;
+    const ingot_queue *queue = &t->gpu->queue;
+    if (err || queue->failures == failures)
+        return err;
+    /* These are the CPU's results, from the journal. */
+    return ingot_error_copy(queue->lost ? queue->lost : queue->last_failure);
 }
 
 /* Leaves found->count at 0 if rounding explains what was found. */
 static ingot_error *attempt(const trial *t, uint64_t seed, ingot_verdict *found)
 {
-    ingot_error *err = run_on_cpu(t->expected, seed, false);
+    ingot_error *err = run_on_cpu(t->expected, seed, INGOT_FILL_EXACT);
+    if (!err && t->flushed)
+        err = run_on_cpu(t->flushed, seed, INGOT_FILL_FLUSHED);
     err = err ? err : run_on_gpu(t, seed);
     if (err)
         return err;
     *found = compare(t);
-    if (!found->count)
+    if (!found->count || t->tolerance == 0)
         return NULL;
-    err = run_on_cpu(t->actual, seed, true);
+    err = run_on_cpu(t->actual, seed, INGOT_FILL_NUDGED);
     if (!err && found->count <= SENSITIVITY_FACTOR * compare(t).count)
         found->count = 0;
     return err;
@@ -120,11 +154,14 @@ static ingot_error *try_kind(trial t, const ingot_gpu_job *model, ingot_mock_kin
 {
     ingot_error *err = ingot_mock_create(model, t.shader->variant, kind, &t.expected);
     err = err ? err : ingot_mock_create(model, t.shader->variant, kind, &t.actual);
+    if (!err && t.tolerance > 0 && t.gpu->queue.device->facts.flushes_denormals)
+        err = ingot_mock_create(model, t.shader->variant, kind, &t.flushed);
     out->count = 1;
     for (uint64_t seed = 0; seed < ATTEMPTS && out->count && !err; seed++)
         err = attempt(&t, seed, out);
     ingot_mock_free(t.expected);
     ingot_mock_free(t.actual);
+    ingot_mock_free(t.flushed);
     return err;
 }
 

@@ -6,6 +6,7 @@
 #include "gpu/driver.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -58,6 +59,8 @@ static objc_id create_device(void)
 static void read_facts(objc_id device, ingot_gpu_facts *facts)
 {
     *facts = (ingot_gpu_facts){
+        .is_coherent = true,
+        .flushes_denormals = true,
         .share_alignment = (size_t)sysconf(_SC_PAGESIZE),
         .max_buffer_bytes = INGOT_SEND(device, max_buffer_bytes),
         .memory_bytes = INGOT_SEND(device, working_set_bytes),
@@ -78,6 +81,9 @@ static ingot_error *attach(metal_device *metal)
     if (!runs_macos(14)) /* for version 3.1 of the language */
         return ingot_error_new(INGOT_ERROR_ENGINE, "the Metal engine needs macOS 14 or later");
     metal->has_math_mode = runs_macos(15);
+    /* Apple's driver is reported to kill less of the work that holds up the display if this is set
+     * when the first device is made. It is undocumented, so batches are kept short as well. */
+    setenv("AGX_RELAX_CDM_CTXSTORE_TIMEOUT", "1", 0);
     metal->device = create_device();
     if (!metal->device)
         return ingot_error_new(INGOT_ERROR_ENGINE, "Metal lists no GPU; a sandbox may hide it");

@@ -3,12 +3,6 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#ifdef __APPLE__
-#define LIBRARY "/System/Library/Frameworks/OpenCL.framework/OpenCL"
-#else
-#define LIBRARY "libOpenCL.so.1"
-#endif
-
 enum { MAX_LISTED = 16 };
 
 ingot_error *ingot_opencl_load(ingot_opencl_api *api)
@@ -19,7 +13,7 @@ ingot_error *ingot_opencl_load(ingot_opencl_api *api)
         size_t offset;
     } entries[] = {INGOT_OPENCL_CALLS(AS_ENTRY)};
 
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(INGOT_OPENCL_LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return ingot_error_new(INGOT_ERROR_ENGINE, "OpenCL is not installed (%s)", dlerror());
     for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
@@ -28,8 +22,8 @@ ingot_error *ingot_opencl_load(ingot_opencl_api *api)
         if (!function)
             function = dlsym(library, entries[i].name);
         if (!function)
-            return ingot_error_new(INGOT_ERROR_ENGINE, LIBRARY " lacks %s of OpenCL 1.2",
-                                   entries[i].name);
+            return ingot_error_new(INGOT_ERROR_ENGINE,
+                                   INGOT_OPENCL_LIBRARY " lacks %s of OpenCL 1.2", entries[i].name);
         memcpy((char *)api + entries[i].offset, (const void *)&function, sizeof function);
     }
     return NULL;

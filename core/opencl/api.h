@@ -4,6 +4,12 @@
 
 #include "ingot.h"
 
+#ifdef __APPLE__
+#define INGOT_OPENCL_LIBRARY "/System/Library/Frameworks/OpenCL.framework/OpenCL"
+#else
+#define INGOT_OPENCL_LIBRARY "libOpenCL.so.1"
+#endif
+
 typedef void *cl_handle; /* a platform, device, context, queue, buffer, program, kernel or event */
 
 enum {
@@ -13,6 +19,7 @@ enum {
     CL_OUT_OF_HOST_MEMORY = -6,
 
     CL_DEVICE_TYPE_CPU = 1 << 1,
+    CL_FP_DENORM = 1 << 0,
     CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 7,
     CL_MEM_READ_WRITE = 1 << 0,
     CL_MEM_USE_HOST_PTR = 1 << 3,
@@ -63,6 +70,7 @@ enum {
     X(int32_t, EnqueueMarkerWithWaitList, cl_handle, uint32_t, const cl_handle *, cl_handle *)     \
     X(int32_t, Flush, cl_handle)                                                                   \
     X(int32_t, GetEventInfo, cl_handle, uint32_t, size_t, void *, size_t *)                        \
+    X(int32_t, WaitForEvents, uint32_t, const cl_handle *)                                         \
     X(int32_t, ReleaseEvent, cl_handle)                                                            \
     X(int32_t, ReleaseKernel, cl_handle)                                                           \
     X(int32_t, ReleaseProgram, cl_handle)                                                          \

@@ -61,7 +61,9 @@ static void learn_facts(opencl_device *device)
     size_t pointers = MAX_BINDINGS * sizeof(uint64_t);
     facts->max_argument_bytes = parameters > pointers ? parameters - pointers : 0;
 
-    bool exact = number(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    uint64_t single = number(device, CL_DEVICE_SINGLE_FP_CONFIG);
+    facts->flushes_denormals = !(single & CL_FP_DENORM);
+    bool exact = single & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     device->options =
         exact ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
 }
@@ -117,6 +119,10 @@ static ingot_error *await(opencl_device *device, cl_handle event, double timeout
         int32_t status = device->cl.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
                                                  sizeof state, &state, NULL);
         *ended = status || state <= CL_COMPLETE;
+        /* A status is no synchronisation point: only this makes the command's writes visible to
+         * the host and to the other queue. It returns at once. */
+        if (!status && state == CL_COMPLETE)
+            status = device->cl.WaitForEvents(1, &event);
         if (*ended)
             return ingot_opencl_check(status ? status : state, "running a command");
         double waited = ingot_waking_seconds() - start;

@@ -227,8 +227,10 @@ ingot_error *ingot_plan_run(const ingot_plan *plan, const ingot_batch *batch, in
     ingot_error *err = reserve(&r);
     if (err)
         return err;
-    if (ingot_chosen.gpu)
+    if (ingot_chosen.gpu) {
         r.on_gpu = ingot_plan_place(plan, batch);
+        ingot_gpu_defer_interrupts(ingot_chosen.gpu, true); /* a plan that stops loses results */
+    }
     bound_step bound;
     memset((void *)bound.memories, 0, sizeof bound.memories);
     for (int i = 0; i < plan->step_count;) {
@@ -241,9 +243,10 @@ ingot_error *ingot_plan_run(const ingot_plan *plan, const ingot_batch *batch, in
         while (count--)
             release_dead(&r, i++);
     }
-    if (r.on_gpu) {
+    if (ingot_chosen.gpu) {
         ingot_gpu_commit(ingot_chosen.gpu);
-        ingot_free(r.on_gpu);
+        ingot_gpu_defer_interrupts(ingot_chosen.gpu, false);
     }
+    ingot_free(r.on_gpu);
     return err;
 }

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "base/numeric.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "gpu/probe.h"
@@ -12,6 +13,24 @@ driver_calls calls;
 static const ingot_gpu_driver *real;
 static meddling doing;
 static atomic_bool builds_hang;
+
+/* The buffers that are made on host memory, and the last batch that used each. */
+typedef struct {
+    const ingot_gpu_buffer *buffer;
+    const void *host;
+    int64_t last_use;
+} borrower;
+
+static borrower borrowers[1024];
+static int64_t open_groups;
+
+static borrower *find_borrower(const ingot_gpu_buffer *buffer)
+{
+    for (size_t i = 0; i < sizeof borrowers / sizeof *borrowers; i++)
+        if (borrowers[i].buffer == buffer)
+            return &borrowers[i];
+    return NULL;
+}
 
 static ingot_error *injected(const char *what)
 {
@@ -25,6 +44,8 @@ static ingot_error *open_device(ingot_gpu_device **out)
         return err;
     ingot_gpu_facts *facts = &(*out)->facts;
     facts->share_alignment *= !doing.no_sharing;
+    calls.finished = calls.committed; /* a lost device leaves some */
+    facts->flushes_denormals &= !doing.keeps_denormals;
     facts->has_f64 &= !doing.no_f64;
     facts->cores = doing.cores ? doing.cores : facts->cores;
     facts->max_bindings = doing.max_bindings ? doing.max_bindings : facts->max_bindings;
@@ -38,12 +59,20 @@ static ingot_error *allocate(ingot_gpu_device *device, void *host, size_t bytes,
     CHECK(!host || !doing.no_sharing);
     ingot_error *err = real->allocate(device, host, bytes, out);
     calls.live_buffers += !err;
+    if (!err && host) {
+        borrower *place = find_borrower(NULL);
+        CHECK(place);
+        *place = (borrower){*out, host, 0};
+    }
     return err;
 }
 
 static void release(ingot_gpu_device *device, ingot_gpu_buffer *buffer)
 {
     calls.live_buffers--;
+    borrower *known = find_borrower(buffer);
+    if (known)
+        *known = (borrower){0};
     real->release(device, buffer);
 }
 
@@ -58,6 +87,9 @@ static ingot_error *download(ingot_gpu_device *device, ingot_gpu_buffer *buffer,
                              size_t bytes)
 {
     calls.downloads++;
+    const borrower *known = find_borrower(buffer);
+    if (known && known->host == host && !device->facts.is_coherent)
+        CHECK(known->last_use <= calls.finished);
     return doing.copies_fail ? injected("a copy") : real->download(device, buffer, host, bytes);
 }
 
@@ -85,11 +117,30 @@ static ingot_error *dispatch(ingot_gpu_device *device, const ingot_gpu_dispatch 
 {
     CHECK(work->buffer_count <= device->facts.max_bindings);
     calls.dispatches++;
-    return doing.dispatches_fail ? injected("a dispatch") : real->dispatch(device, work);
+    if (doing.dispatches_fail || calls.dispatches == doing.failing_dispatch)
+        return injected("a dispatch");
+    for (int b = 0; b < work->buffer_count; b++) {
+        borrower *known = find_borrower(work->buffers[b]);
+        if (known)
+            known->last_use = calls.committed + 1;
+    }
+    calls.groups += work->group_count;
+    open_groups += work->group_count;
+    ingot_gpu_dispatch altered = *work;
+    if (doing.runs_one_group)
+        altered.group_count = 1;
+    if (calls.committed + 1 == doing.failing_batch) {
+        altered.group_count = (work->group_count + 1) / 2;
+        CHECK_OK(real->dispatch(device, &altered));
+    }
+    return real->dispatch(device, &altered);
 }
 
 static ingot_error *commit(ingot_gpu_device *device)
 {
+    calls.committed++;
+    calls.most_groups = ingot_greatest(calls.most_groups, open_groups);
+    open_groups = 0;
     ingot_error *err = real->commit(device);
     return err || !doing.commits_fail ? err : injected("a commit");
 }
@@ -110,13 +161,15 @@ static ingot_error *finish(ingot_gpu_device *device, double timeout_s, bool *fin
         doing.suspends = *finished = false;
         return suspend();
     }
-    if (doing.batches_hang) {
+    if (doing.batches_hang || doing.slow_waits-- > 0) {
         usleep((useconds_t)(timeout_s * 1e6));
         *finished = false;
         return NULL;
     }
     ingot_error *err = real->finish(device, timeout_s, finished);
-    return !err && *finished && doing.batches_fail ? injected("a batch") : err;
+    calls.finished += *finished;
+    bool fails = doing.batches_fail || calls.finished == doing.failing_batch;
+    return !err && *finished && fails ? injected("a batch") : err;
 }
 
 void meddle(meddling what)

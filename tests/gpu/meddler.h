@@ -7,18 +7,25 @@
 
 typedef struct {
     /* These take effect when the device opens. */
-    bool no_device, no_sharing, no_f64;
+    bool no_device, no_sharing, no_f64, keeps_denormals;
     int cores, max_bindings;
     size_t memory_bytes;
     /* These at once. */
     const char *replace,
         *with; /* in the text of each new kernel; without `with`, it does not build */
     bool builds_hang, dispatches_fail, commits_fail, batches_fail, batches_hang, copies_fail;
+    int64_t failing_dispatch; /* the one with this number is refused */
+    int64_t
+        failing_batch;   /* the one with this number does half of each dispatch twice, and fails */
+    int slow_waits;      /* so many slices of a wait pass before the next answer */
+    bool runs_one_group; /* of each dispatch, for launches that would take too long */
     bool suspends; /* the next wait stops the whole process for three seconds, as Ctrl-Z would */
 } meddling;
 
 typedef struct {
     int64_t builds, dispatches, uploads, downloads, finishes, live_buffers;
+    int64_t committed, finished; /* batches */
+    int64_t groups, most_groups; /* in all, and in one batch */
 } driver_calls;
 
 extern driver_calls calls;

@@ -3,6 +3,7 @@
 #include "base/runtime.h"
 #include "gpu/element.h"
 #include "gpu/probe.h"
+#include "gpu/shader.h"
 #include "plan/plan.h"
 #include "tape/flush.h"
 
@@ -190,6 +191,21 @@ double element(const ingot_tensor *tensor, int64_t index)
     void *data = NULL;
     CHECK_OK(ingot_buffer_map(tensor->buffer, INGOT_READ, &data));
     return ingot_element_read(data, real_type(tensor->dtype), index);
+}
+
+static ingot_queue *gpu_queue(void)
+{
+    return &((ingot_gpu *)ingot_engine_get(tested_engine))->queue;
+}
+
+void limit_batches(double work)
+{
+    gpu_queue()->batch_work = work;
+}
+
+uint64_t failures_on_gpu(void)
+{
+    return gpu_queue()->failures;
 }
 
 int64_t launches_on(ingot_engine_id engine)

@@ -56,6 +56,10 @@ void flush_without_waiting(void);
 /* Element `index` of the buffer, as real numbers. */
 double element(const ingot_tensor *tensor, int64_t index);
 
+/* Lowers the bound on the work of one batch, so that small launches are cut. */
+void limit_batches(double work);
+
+uint64_t failures_on_gpu(void); /* of batches, whether or not anything was lost */
 int64_t launches_on(ingot_engine_id engine);
 
 /* Runs `scene` on the CPU engine and on the GPU, and compares every element of every tensor, to

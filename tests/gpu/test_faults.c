@@ -46,7 +46,9 @@ static void check_warned_once(const char *words)
 static void falls_back(meddling what, void (*scene)(int), int size, const char *words)
 {
     start_without_cache(what);
-    CHECK(run_on_both(scene, size, 1e-5) == 1 && run_on_both(scene, size, 1e-5) == 1);
+    for (int run = 0; run < 2; run++)
+        if (run_on_both(scene, size, 1e-5) != 1)
+            FAIL("a kernel with '%s' did not run on the CPU", what.with ? what.with : words);
     check_warned_once(words);
     meddle((meddling){0});
     stop();
@@ -68,6 +70,40 @@ static void bad_kernels_run_on_the_cpu(void)
                "kernel for matmul gave wrong results");
     falls_back((meddling){.replace = "v_neg_f32(t"}, negate, SMALL, "did not build");
     falls_back((meddling){.dispatches_fail = true}, negate, SMALL, "injected fault in a dispatch");
+    /* The journal makes up for the failure, which must not pass the trial. */
+    falls_back((meddling){.batches_fail = true}, negate, SMALL, "failed in a trial");
+}
+
+static void copy(int count)
+{
+    ingot_tensor x = random_tensor(INGOT_F32, 1, 2, SHAPE(count));
+    ingot_tensor out = random_tensor(INGOT_F32, 1, 2, SHAPE(count));
+    ingot_builder *b = begin_node(1, x.sizes, 0);
+    ingot_store(b, &out, ingot_load(b, &x));
+    record();
+}
+
+static void test_signs(int count)
+{
+    CALL("gt.Scalar", tensor_arg(random_tensor(INGOT_F32, -1, 1, SHAPE(count))), int_arg(0));
+}
+
+/* Each of these kernels is right but for denormals. */
+static void trials_hold_denormals(void)
+{
+    const char *store = "v_store_f32(m";
+    const char *flushing_store = "#define FLUSH(x) (fabs(x) < 2e-38F ? 0 : (x))\n"
+                                 "#define STORE(m, at, x) v_store_f32(m, at, FLUSH(x))\n"
+                                 "STORE(m";
+    falls_back((meddling){.replace = store, .with = flushing_store}, copy, SMALL, "wrong results");
+
+    const char *comparison = "v_lt_f32(t";
+    const char *flushing = "\n#define LT(a, b) (a < b && fabs(a - b) > 2e-38F)\nLT(t";
+    const char *inventing = "\n#define LT(a, b) (a < b || v_raw_f32(b) == 0x80080000U)\nLT(t";
+    falls_back((meddling){.replace = comparison, .with = flushing, .keeps_denormals = true},
+               test_signs, SMALL, "wrong results");
+    falls_back((meddling){.replace = comparison, .with = inventing}, test_signs, SMALL,
+               "wrong results");
 }
 
 static void verdicts_are_remembered(void)
@@ -116,10 +152,10 @@ typedef struct {
     ingot_tensor input, result, dependent;
 } casualties;
 
-/* With a device that was in good order until now. */
+/* With a device that was in good order until now. It has memory of its own, and so no journal. */
 static casualties run_into(meddling fault, int count)
 {
-    meddle((meddling){0});
+    meddle((meddling){.no_sharing = true});
     CHECK_OK(start());
     COMPARE(negate, count, 0);
     casualties c = {.input = random_tensor(INGOT_F32, 1, 2, SHAPE(count))};
@@ -251,6 +287,7 @@ int main(void)
     self_test_fails("exec sleep 30", "did not finish within 1 s");
 
     bad_kernels_run_on_the_cpu();
+    trials_hold_denormals();
     verdicts_are_remembered();
     a_compiler_may_hang();
     a_suspended_process_keeps_its_gpu();

@@ -122,26 +122,48 @@ static void chain(int length)
 
 static void child_after_fork(ingot_tensor read, ingot_tensor unread)
 {
-    void *data = NULL;
-    int64_t dispatches = calls.dispatches;
+    driver_calls before = calls;
     CHECK(element((ingot_tensor[]){negated(read)}, 0) == -element(&read, 0));
-    CHECK_FAILS(ingot_buffer_map(unread.buffer, INGOT_READ, &data), "forked process");
-    CHECK(calls.dispatches == dispatches);
+    CHECK(element(&unread, 0) == -element(&read, 0));
+    CHECK_OK(ingot_synchronize());
+    CHECK(memcmp(&calls, &before, sizeof calls) == 0);
     _exit(0);
 }
 
-static void a_fork_leaves_the_gpu_alone(void)
+static void fork_and_wait(ingot_tensor read, ingot_tensor unread)
 {
-    ingot_tensor read = negated(random_tensor(INGOT_F32, 1, 2, SHAPE(LARGE)));
-    double first = element(&read, 0);
-    ingot_tensor unread = negated(read);
-    flush_without_waiting();
     pid_t child = fork();
     if (child == 0)
         child_after_fork(read, unread);
     int status = 1;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void a_child_reads_results_without_the_gpu(int64_t count)
+{
+    ingot_tensor read = negated(random_tensor(INGOT_F32, 1, 2, SHAPE(count)));
+    double first = element(&read, 0);
+    ingot_tensor unread = negated(read);
+    flush_without_waiting();
+    fork_and_wait(read, unread);
+
+    /* With nothing new on the GPU, a fork asks nothing of it. */
+    driver_calls before = calls;
+    fork_and_wait(read, unread);
+    CHECK(memcmp(&calls, &before, sizeof calls) == 0);
     CHECK(element(&unread, 0) == -first);
+    clear_scene();
+}
+
+/* The meddler checks that such a buffer is not read into its own host memory while it is in use. */
+static void a_result_is_read_while_the_gpu_reads_it(int64_t count)
+{
+    ingot_tensor x = random_tensor(INGOT_F32, 1, 2, SHAPE(count));
+    ingot_tensor y = negated(x);
+    CHECK_OK(ingot_synchronize());
+    negated(y);
+    flush_without_waiting();
+    CHECK(element(&y, 0) == -element(&x, 0));
     clear_scene();
 }
 
@@ -184,11 +206,12 @@ int main(void)
             transfers_are_lazy(count);
             host_writes_wait_for_readers(count);
             exposed_memory_stays_current(count);
+            a_result_is_read_while_the_gpu_reads_it(count);
+            a_child_reads_results_without_the_gpu(count);
             COMPARE(partial_writes, count, 0);
             CHECK(run_on_both(wide_then_narrow, count, 0) >= 2);
         }
         COMPARE(chain, 3 * INGOT_GPU_MAX_BATCHES, 0);
-        a_fork_leaves_the_gpu_alone();
         CHECK(warning_count == 0);
     }
 

@@ -63,57 +63,99 @@ def stuck_compiler(capture):
 
 
 def doomed(fault, size):
-    """An input, a result that the fault will hit, and a second one made from that."""
+    """Weights that are updated in place, and a result made from them, which the fault will hit."""
+
+    def step(weights):
+        weights.mul_(3)
+        return -weights
+
     inject("")
-    check(torch.neg, "metal", size)
-    x = torch.ones(size).to("ingot")
-    result = -x
+    weights = torch.ones(size).to("ingot")
+    result = step(weights)
+    torch.ingot.synchronize()
+    result = step(weights)
     inject(fault)
-    return x, result, -result
+    return weights, result
 
 
-def check_reads_fail(results, error, words):
-    for result in (*results, *results, results[0] + 1, results[1].sum()):
-        with pytest.raises(error, match=words):
-            result.cpu()
-        inject("")
+def check_intact(weights, result):
+    assert torch.equal(result.cpu(), torch.full(result.shape, -9.0))
+    assert torch.equal(weights.cpu(), torch.full(result.shape, 9.0))
 
 
-def failed_commands(_):
-    for size in SIZES:
-        for fault, error, words in [
-            ("command-error", RuntimeError, "Address Fault"),
-            ("command-memory", torch.OutOfMemoryError, "Insufficient Memory"),
-        ]:
-            x, *results = doomed(fault, size)
-            check_reads_fail(results, error, words)
-            assert torch.equal((-x).cpu(), -torch.ones(size))
+def failed_commands(capture):
+    for fault, size in zip(("command-error", "command-memory"), SIZES, strict=True):
+        check_intact(*doomed(fault, size))
+    inject("")
+    check(torch.neg, "metal")
+    assert not capture()
+
+
+def train(device, before_step):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(20, 30), torch.nn.Tanh(), torch.nn.Linear(30, 1))
+    x = torch.randn(50, 20).to(device)
+    optimizer = torch.optim.Adam(model.to(device).parameters(), lr=0.01)
+    for step in range(8):
+        before_step(step)
+        optimizer.zero_grad()
+        loss = model(x).square().mean()
+        loss.backward()
+        optimizer.step()
+        loss.item()
+    return [parameter.detach().cpu() for parameter in model.parameters()]
+
+
+def watchdog(capture):
+    """It kills work twice, after which the harness ignores all that is submitted."""
+
+    def before_step(step):
+        if step == 3:
+            os.environ["METAL_HARNESS_WATCHDOG"] = "3000"
+        if step == 5:
+            del os.environ["METAL_HARNESS_WATCHDOG"]
+
+    torch.testing.assert_close(train("ingot", before_step), train("cpu", lambda _: None))
+    assert launches("metal") > 0
+    check(torch.neg, "cpu")
+    assert capture().count("Work goes on without the GPU") == capture().count("keeps failing") == 1
+    assert "issue tracker" not in capture()
+
+
+def ignored(capture):
+    """New kernels are not blamed for it."""
+    unread = -torch.ones(SIZES[0]).to("ingot")
+    torch.ingot.synchronize()
+    check_intact(*doomed("ignored", SIZES[0]))
+    for function in (torch.erf, torch.floor, torch.neg):
+        check(function, "cpu")
+    assert capture().count("keeps failing") == capture().count("Ignored") == 1
+    assert torch.equal(unread.cpu(), -torch.ones(SIZES[0]))
 
 
 def hang(capture):
-    x, *results = doomed("hang", SIZES[1])
-    check_reads_fail(results, RuntimeError, "did not answer within")
-    assert "Work goes on without the GPU" in capture()
-    assert torch.equal(x.cpu(), torch.ones(SIZES[1]))
+    unread = [-torch.ones(size).to("ingot") for size in SIZES]
+    torch.ingot.synchronize()
+    check_intact(*doomed("hang", SIZES[1]))
+    assert "did not answer within" in capture()
+    assert all(torch.equal(result.cpu(), -torch.ones(result.shape)) for result in unread)
     check(torch.neg, "cpu")
 
 
 def interrupted_hang(_):
-    x, result, _ = doomed("hang", SIZES[1])
+    weights, result = doomed("hang", SIZES[1])
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     # Python raises it at its next step, which may come after the read's own error.
     with pytest.raises(KeyboardInterrupt), contextlib.suppress(RuntimeError):
         result.cpu()
     inject("")
-    assert torch.equal(result.cpu(), -x.cpu())
+    check_intact(weights, result)
 
 
 def fork(_):
     """The harness ends a child that sends Metal any message."""
     results = [-torch.ones(size).to("ingot") for size in SIZES]
     torch.ingot.synchronize()
-    for result in results:
-        result.cpu()
     torch.set_num_threads(1)
     if (child := os.fork()) == 0:
         assert all((result + 1).cpu().count_nonzero() == 0 for result in results)
@@ -123,6 +165,27 @@ def fork(_):
         return
     assert os.waitpid(child, 0)[1] == 0
     check(torch.neg, "metal")
+
+
+def denormals(capture):
+    """Copies keep them, and arithmetic, comparisons and casts to bool take them for zeros."""
+    for dtype, bits in ((torch.float32, torch.int32), (torch.bfloat16, torch.int16)):
+        x = torch.arange(1, 101, dtype=bits).view(dtype).view(10, 10)
+        index = torch.arange(9, -1, -1)
+        for move in (
+            lambda x, _: x.t().contiguous(),
+            lambda x, _: torch.cat([x, x]),
+            lambda x, index: x[index],
+            lambda x, index: torch.where(index > 4, x, x.t()),
+        ):
+            before = launches("metal")
+            moved = move(x.to("ingot"), index.to("ingot")).cpu()
+            assert torch.equal(moved.view(bits), move(x, index).view(bits))
+            assert launches("metal") > before
+        on_gpu = x.to("ingot")
+        for flushed in (on_gpu > 0, on_gpu.bool(), on_gpu * 2**30):
+            assert not flushed.cpu().any()
+    assert not capture()
 
 
 def large_product(_):

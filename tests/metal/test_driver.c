@@ -185,6 +185,33 @@ static void test_failures_leave_the_device_usable(void)
     tear_down(&self);
 }
 
+static void test_errors_lead_to_ignored_work(void)
+{
+    rig self;
+    set_up(&self, scaling);
+    inject("command-error");
+    for (int errors = 0; errors < 2; errors++) {
+        submit(&self);
+        CHECK_FAILS(finish(&self), "Address Fault");
+    }
+    inject("");
+    submit(&self);
+    CHECK_FAILS(finish(&self), "Ignored");
+    CHECK(self.out[5] == 0);
+    tear_down(&self);
+}
+
+static void test_a_chosen_watchdog_setting_stands(void)
+{
+    const char *name = "AGX_RELAX_CDM_CTXSTORE_TIMEOUT";
+    ingot_gpu_device *device = NULL;
+    setenv(name, "0", 1);
+    CHECK_OK(driver->open(&device));
+    driver->close(device);
+    const char *value = getenv(name);
+    CHECK(value && strcmp(value, "0") == 0);
+}
+
 /* The harness's letter for a type; `char` ends the list. */
 #define LETTER(type)                \
     _Generic((__typeof__(type) *)0, \
@@ -239,7 +266,9 @@ int main(int argc, char **argv)
         return 0;
     setenv("METAL_HARNESS_MACOS", "14", 1);
     test_failures_leave_the_device_usable();
+    test_errors_lead_to_ignored_work();
     test_failures_to_open();
+    test_a_chosen_watchdog_setting_stands();
     ((void (*)(void))dlsym(RTLD_DEFAULT, "require_no_leaks"))();
     return 0;
 }

@@ -28,7 +28,18 @@ def warm_cache(play, tmp_path_factory):
     return cache
 
 
-@pytest.mark.parametrize("scenario", ["bad_kernels", "failed_commands", "interrupted_hang", "fork"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "bad_kernels",
+        "failed_commands",
+        "watchdog",
+        "ignored",
+        "interrupted_hang",
+        "fork",
+        "denormals",
+    ],
+)
 def test_the_program_survives(play, warm_cache, scenario):
     result = play(scenario, warm_cache)
     assert result.returncode == 0, result.stderr

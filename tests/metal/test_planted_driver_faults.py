@@ -18,6 +18,7 @@ FAULTS = {
     "swapped objects": ("text, options, &error", "options, text, &error", "passed for NSString"),
     "too new": ("runs_macos(15)", "runs_macos(14)", "unknown selector before macOS 15"),
     "fast math": ("INGOT_SEND(options, set_fast_math, false);", "", "fast math is left on"),
+    "strict watchdog": ("AGX_RELAX_CDM", "AGX_CDM", "before its watchdog is relaxed"),
     "private storage": ("ModeShared = 0", "ModeShared = 32", "not in shared"),
     "part of a page": ("host, bytes, options", "host, bytes - 4, options", "not whole pages"),
     "open encoder": ("INGOT_SEND(metal->encoder, end_encoding);", "", "before endEncoding"),

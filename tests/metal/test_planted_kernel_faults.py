@@ -1,10 +1,13 @@
 """The harness runs sound kernels correctly, and catches each mistake planted in them."""
 
+import math
+
 import pytest
 
 # test_driver runs a kernel on 2 groups of 64 threads, with in[i] = i and scale = 1.
 FRAME = """#include <metal_stdlib>
 using namespace metal;
+#pragma METAL fp contract(off)
 static inline float fetch(const device float *from, uint at) { return from[at]; }
 kernel void ingot_main(device float *out [[buffer(0)]], const device float *in [[buffer(1)]],
     constant float &scale [[buffer(2)]], uint group [[threadgroup_position_in_grid]],
@@ -104,6 +107,11 @@ def test_simdgroup_matrices_multiply(run_kernel):
     ("expression", "expected"),
     [
         ("scale * 1e-30f * 1e-10f", 0),
+        ("as_type<float>(uint(scale)) > 0", 0),
+        ("bool(as_type<float>(uint(scale)))", 0),
+        ("ceil(as_type<float>(uint(scale)))", 0),
+        ("precise::log(as_type<float>(uint(scale)))", -math.inf),
+        ("as_type<uint>(scale > 0 ? as_type<float>(uint(scale)) : 2.0f)", 1),
         ("int(scale * NAN)", 0),
         ("as_type<ushort>(half(scale * 0x1p-24f))", 1),
         ("as_type<half>(ushort(0x3e00 * scale))", 1.5),
@@ -111,6 +119,22 @@ def test_simdgroup_matrices_multiply(run_kernel):
 )
 def test_arithmetic_is_metals(run_kernel, expression, expected):
     assert values(run_kernel(FRAME.replace("BODY", f"out[i] = {expression};")))[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("pragma", "expected"),
+    [("METAL fp contract(off)", 0), ("STDC FP_CONTRACT OFF", 2**-26), ("once", 2**-26)],
+)
+def test_only_metals_pragma_stops_contraction(run_kernel, pragma, expected):
+    body = "float x = scale + 0x1p-13f, square = x * x; out[i] = square - (scale + 0x1p-12f);"
+    source = FRAME.replace("BODY", body).replace("METAL fp contract(off)", pragma)
+    assert values(run_kernel(source))[0] == pytest.approx(expected, rel=1e-8, abs=0)
+
+
+def test_the_watchdog_kills_a_long_dispatch(run_kernel):
+    """Each of the 128 threads makes four accesses."""
+    assert values(run_kernel(REVERSAL, METAL_HARNESS_WATCHDOG="512"))[0] == 63
+    assert "Impacting Interactivity" in run_kernel(REVERSAL, METAL_HARNESS_WATCHDOG="511").stderr
 
 
 def test_loose_math_errs_within_the_specification(run_kernel):

@@ -2,6 +2,9 @@
 #include <metal_stdlib>
 using namespace metal;
 
+/* Safe math still contracts. The first is reported to stop that on an M4; the second is the only
+ * spelling that older compilers may know. */
+#pragma METAL fp contract(off)
 #pragma STDC FP_CONTRACT OFF
 
 #define GLOBAL device

@@ -52,6 +52,7 @@ void check_access(const void *address, size_t size, bool writes)
 {
     if (span_holds(running.stack, address, size))
         return;
+    running.accesses_left--;
     if ((uintptr_t)address & (size - 1))
         kernel_violation("an access is misaligned");
     const kernel *code = running.work->code;

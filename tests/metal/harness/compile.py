@@ -45,13 +45,19 @@ COMPILE = [
     *("clang", "-c", "-x", "cl", "-cl-std=clc++2021", "-cl-no-stdinc", "-nostdinc", f"-I{HERE}"),
     # Structs cannot be copied without the generic address space, which check_pointer keeps out.
     *("-Xclang", "-cl-ext=-all,+cl_khr_fp16,+__opencl_c_generic_address_space"),
-    *("-O0", "-fPIC", "-fno-stack-protector"),
+    *("-fPIC", "-fno-stack-protector"),
     *("-Werror=pre-c++17-compat", "-Werror=unknown-attributes", "-Werror=return-type"),
-    # Metal saturates a float that does not fit its integer, and contracts unless told not to.
-    *("-fno-strict-float-cast-overflow", "-ffp-contract=on", "-ftrivial-auto-var-init=pattern"),
+    # Metal saturates a float that does not fit its integer.
+    *("-fno-strict-float-cast-overflow", "-ftrivial-auto-var-init=pattern"),
     "-fsanitize=thread,signed-integer-overflow,integer-divide-by-zero,array-bounds",
     *("-fno-sanitize-recover=all", "-fno-sanitize-thread-func-entry-exit"),
 ]
+# Metal contracts across statements and calls, which takes the optimiser. Only one spelling of the
+# pragma is known to stop it, and the others are dropped.
+CONTRACTION_OFF = re.compile(r"^#pragma METAL fp contract\(off\)$", re.MULTILINE)
+OTHER_PRAGMA = re.compile(r"^#pragma (STDC|OPENCL|clang fp) .*", re.MULTILINE)
+SEPARATE = ["-O0", "-ffp-contract=off"]
+CONTRACTED = ["-O2", "-ffp-contract=fast"]
 LINK = ["-shared", "-Bsymbolic", "-s", "-z", "noseparate-code"]
 
 
@@ -156,6 +162,7 @@ extern "C" void harness_run_{name}(uint group, uint index, uint count, uint size
 
 def translate(text):
     check_tokens(text)
+    text = OTHER_PRAGMA.sub("", text)
     entries = [entry_point(*match.groups()) for match in KERNEL.finditer(text)]
     text = KERNEL.sub(lambda match: re.sub(r"\[\[.*?\]\]", "", match[0]), text)
     return text.replace("#pragma include_stdlib", "#include <metal_stdlib>") + "".join(entries)
@@ -180,7 +187,9 @@ def main(source_path, object_path, target, linker):
         source = file.read().replace("#include <metal_stdlib>", "#pragma include_stdlib")
     run([*PREPROCESS, "-", "-o", draft], f'#line 1 "{source_path}"\n{source}')
     with open(draft) as file:
-        run([*COMPILE, *machine, "-", "-o", draft + ".o"], translate(file.read()))
+        text = file.read()
+    rounding = SEPARATE if CONTRACTION_OFF.search(text) else CONTRACTED
+    run([*COMPILE, *machine, *rounding, "-", "-o", draft + ".o"], translate(text))
     run([linker, *LINK, draft + ".o", "-o", draft])
     os.remove(draft + ".o")
     os.rename(draft, object_path)

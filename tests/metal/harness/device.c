@@ -97,6 +97,8 @@ const class_info device_class = {"MTLDevice", sizeof(object), device_methods, de
 static object *new_device(void)
 {
     static object *device;
+    REQUIRE(getenv("AGX_RELAX_CDM_CTXSTORE_TIMEOUT"),
+            "the device is made before its watchdog is relaxed");
     if (injected("no-device"))
         return NULL;
     device = device && device->references ? retain(device) : create(&device_class);

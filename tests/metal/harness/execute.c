@@ -32,7 +32,7 @@ static void run_grid(bool descending)
 {
     uint64_t host_mode = set_float_mode(0, true);
     uint32_t count = running.work->group_count;
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < count && running.accesses_left >= 0; i++) {
         running.group = descending ? count - 1 - i : i;
         run_group(descending);
     }
@@ -44,7 +44,7 @@ static char *copy_of(span bytes)
     return memcpy(allocated(malloc(bytes.size)), bytes.start, bytes.size);
 }
 
-char *execute(const dispatch *work)
+char *execute(const dispatch *work, int64_t *budget)
 {
     running.work = work;
     running.last_written = NULL;
@@ -52,7 +52,14 @@ char *execute(const dispatch *work)
     for (int slot = 0; slot < SLOTS; slot++)
         if (work->code->parameters[slot].writable)
             kept[slot] = copy_of(work->slots[slot]);
+    running.accesses_left = *budget;
     run_grid(true);
+    *budget = running.accesses_left;
+    if (*budget < 0) {
+        for (int slot = 0; slot < SLOTS; slot++)
+            free(kept[slot]);
+        return NULL;
+    }
 
     for (int slot = 0; slot < SLOTS; slot++) {
         char *before = kept[slot];
@@ -62,6 +69,7 @@ char *execute(const dispatch *work)
         memcpy(work->slots[slot].start, before, work->slots[slot].size);
         free(before);
     }
+    running.accesses_left = INT64_MAX;
     run_grid(false);
 
     for (int slot = 0; slot < SLOTS; slot++) {

@@ -41,8 +41,9 @@ typedef struct {
 } dispatch;
 
 /* Runs it with groups and threads in ascending order, and again in descending order. Returns the
- * last byte written, or NULL. */
-char *execute(const dispatch *work);
+ * last byte written, or NULL. Each access of a thread to a buffer or to its group's memory is taken
+ * from *budget. If that falls below zero, the dispatch is killed with only some groups done. */
+char *execute(const dispatch *work, int64_t *budget);
 
 /* The running GPU thread. Accesses with a barrier between them differ in `era` or `simd_era`. */
 typedef struct {
@@ -52,6 +53,7 @@ typedef struct {
     uint32_t era, simd_era;
     span stack;
     char *last_written;
+    int64_t accesses_left;
 } gpu_thread;
 
 extern gpu_thread running;

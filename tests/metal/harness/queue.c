@@ -1,14 +1,18 @@
 /* queue.c: the stand-in's command queues, command buffers and compute encoders.
  *
  * Committed work runs as late as it may: when its status is asked for the second time. A host that
- * touches a buffer without waiting therefore sees wrong numbers on every run. */
+ * touches a buffer without waiting therefore sees wrong numbers on every run.
+ *
+ * A watchdog kills a command buffer that takes too long, with accesses to memory for its clock. A
+ * queue that has caused errors has all its later command buffers ignored. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "metal.h"
 
 enum { NOT_ENQUEUED = 0, SCHEDULED = 3, COMPLETED = 4, FAILED = 5 };
-enum { PAGE_FAULT = 3, OUT_OF_MEMORY = 8, MOST_INLINE_BYTES = 4096 };
+enum { PAGE_FAULT = 3, IGNORED = 4, OUT_OF_MEMORY = 8, KILLED = 14 };
+enum { MOST_INLINE_BYTES = 4096, TOLERATED_ERRORS = 2 };
 
 /* A buffer or a copy of some bytes. Either way the binding holds a reference. */
 typedef struct {
@@ -29,6 +33,7 @@ typedef struct {
     object base;
     uint64_t room;       /* for more unfinished command buffers */
     batch *first, *last; /* committed and unfinished */
+    int errors;
 } queue;
 
 struct batch {
@@ -175,14 +180,14 @@ static const method encoder_methods[] = {
 const class_info encoder_class = {"MTLComputeCommandEncoder", sizeof(encoder), encoder_methods,
                                   encoder_destroy};
 
-static void run_command(const command *entry)
+static void run_command(const command *entry, int64_t *budget)
 {
     for (int slot = 0; slot < SLOTS; slot++) {
         const buffer *used = entry->bindings[slot].target;
         REQUIRE(!used || !used->borrowed || used->base.references > used->pending_uses,
                 "borrowed memory is given back before the work on it has run");
     }
-    char *last_written = execute(&entry->work);
+    char *last_written = execute(&entry->work, budget);
     if (last_written && injected("wrong-kernel"))
         *last_written ^= 0x41;
 }
@@ -199,16 +204,39 @@ static void drop_commands(batch *self)
     self->owner->room++;
 }
 
-/* A command buffer that fails has done part of its work: here, all but its last dispatch. */
+/* By default, less than a product of 2048 by 4096 by 4096 takes, which macOS has killed. */
+static int64_t watchdog_budget(void)
+{
+    const char *accesses = getenv("METAL_HARNESS_WATCHDOG");
+    return accesses ? strtoll(accesses, NULL, 10) : 1LL << 32;
+}
+
+/* Returns its error. One that fails has done part of its work: a fault spares all but the last
+ * dispatch. */
+static object *run_commands(const batch *self)
+{
+    queue *owner = self->owner;
+    if (owner->errors >= TOLERATED_ERRORS || injected("ignored"))
+        return make_error(IGNORED, "Ignored (for causing prior/excessive GPU errors)");
+    bool fails = injected("command-error") || injected("command-memory");
+    int64_t budget = watchdog_budget();
+    for (command *entry = self->first; entry && (entry->next || !fails) && budget >= 0;
+         entry = entry->next)
+        run_command(entry, &budget);
+    if (injected("command-memory"))
+        return make_error(OUT_OF_MEMORY, "Insufficient Memory");
+    if (!fails && budget >= 0)
+        return NULL;
+    owner->errors++;
+    return fails ? make_error(PAGE_FAULT, "Caused GPU Address Fault Error")
+                 : make_error(KILLED, "Impacting Interactivity");
+}
+
 static void run_oldest(queue *owner)
 {
     batch *self = owner->first;
-    if (injected("command-error"))
-        self->error = retain(make_error(PAGE_FAULT, "Caused GPU Address Fault Error"));
-    if (injected("command-memory"))
-        self->error = retain(make_error(OUT_OF_MEMORY, "Insufficient Memory"));
-    for (command *entry = self->first; entry && (entry->next || !self->error); entry = entry->next)
-        run_command(entry);
+    object *error = run_commands(self);
+    self->error = error ? retain(error) : NULL;
     self->status = self->error ? FAILED : COMPLETED;
     drop_commands(self);
     owner->first = self->next;

@@ -1,0 +1,188 @@
+/* test_recovery.c: on a device that shares the host's memory, work that fails runs again on the
+ * CPU, whatever it updated in place. A device that keeps failing is retired. */
+#include "base/runtime.h"
+#include "meddler.h"
+#include "ops/layout.h"
+
+enum { SMALL = 100, LARGE = 1 << 14 }; /* only the large can be shared */
+
+static ingot_tensor drawn(int64_t rows, int64_t columns)
+{
+    return random_tensor(INGOT_F32, -1, 1, SHAPE(rows, columns));
+}
+
+/* Each line is a batch. Memories are updated, freed and used again while others still need them. */
+static void updates(int count)
+{
+    ingot_tensor weights = drawn(1, count);
+    ingot_tensor parts = drawn(1, count);
+    ingot_tensor x = CALL("neg", tensor_arg(drawn(1, count)));
+    CHECK_OK(ingot_synchronize());
+    for (int round = 0; round < 2; round++) {
+        ingot_tensor old = x;
+        x = CALL("mul.Tensor", tensor_arg(old), tensor_arg(weights));
+        let_go(&old);
+        flush_without_waiting();
+        CALL("mul_.Tensor", tensor_arg(weights), tensor_arg(x));
+        flush_without_waiting();
+        CALL("neg.out", tensor_arg(ingot_narrow(&x, 1, 0, 50)),
+             tensor_arg(ingot_narrow(&parts, 1, 30 * (int64_t)round, 50)));
+        flush_without_waiting();
+        CALL("neg", tensor_arg(parts));
+        flush_without_waiting();
+    }
+}
+
+/* The host reads and writes between the batches. */
+static void with_the_host(int count)
+{
+    ingot_tensor x = drawn(1, count);
+    for (int round = 0; round < 2; round++) {
+        ingot_tensor y = CALL("neg", tensor_arg(x));
+        flush_without_waiting();
+        CALL("neg_", tensor_arg(y));
+        flush_without_waiting();
+        void *data = NULL;
+        CHECK_OK(ingot_buffer_map(round ? x.buffer : y.buffer, INGOT_UPDATE, &data));
+        *(float *)data += 1;
+        ingot_tensor dropped = CALL("neg", tensor_arg(y));
+        flush_without_waiting();
+        CALL("neg", tensor_arg(dropped));
+        let_go(&dropped);
+        flush_without_waiting();
+        ingot_memory_trim();
+    }
+}
+
+/* One with an epilogue, and one whose long sum is cut into slices. */
+static void products(int depth)
+{
+    CALL("tanh", tensor_arg(CALL("mm", tensor_arg(drawn(20, 9)), tensor_arg(drawn(9, 30)))));
+    flush_without_waiting();
+    CALL("mm", tensor_arg(drawn(5, depth)), tensor_arg(drawn(depth, 7)));
+}
+
+static void start_warm(void (*scene)(int), int size, double tolerance)
+{
+    meddle((meddling){0});
+    CHECK_OK(start());
+    compare("warming up", scene, size, tolerance);
+}
+
+static void any_batch_may_fail(void (*scene)(int), int size, double tolerance)
+{
+    for (int nth = 1;; nth++) {
+        start_warm(scene, size, tolerance);
+        int64_t failing = calls.committed + nth;
+        meddle((meddling){.failing_batch = failing});
+        run_on_both(scene, size, tolerance);
+        bool reached = calls.committed >= failing;
+        CHECK(failures_on_gpu() == reached && warning_count == 0);
+        stop();
+        if (!reached)
+            return;
+    }
+}
+
+static void check_gpu_is_out_of_use(const char *words)
+{
+    CHECK(warning_count == 1 && strstr(last_warning, words) && strstr(last_warning, "on the CPU"));
+    int64_t dispatches = calls.dispatches;
+    CHECK(run_on_both(updates, SMALL, 0) > 0 && calls.dispatches == dispatches);
+    CHECK(warning_count == 1);
+}
+
+static void a_device_that_keeps_failing_is_retired(int count)
+{
+    start_warm(updates, count, 0);
+    ingot_tensor x = drawn(1, count);
+    ingot_tensor unread = CALL("neg", tensor_arg(x));
+    CHECK_OK(ingot_synchronize());
+    meddle((meddling){.batches_fail = true});
+    for (int failures = 0; failures < 3; failures++) {
+        CHECK(warning_count == 0);
+        ingot_tensor again = CALL("neg", tensor_arg(x));
+        CHECK(element(&again, 0) == -element(&x, 0));
+    }
+    CHECK(element(&unread, count - 1) == -element(&x, count - 1));
+    check_gpu_is_out_of_use("keeps failing");
+    int64_t buffers = calls.live_buffers;
+    stop();
+    CHECK(calls.live_buffers < buffers);
+}
+
+/* The work has not been run, or has been run in full, by a device that never says so. */
+static void a_hang_loses_no_update(int count)
+{
+    start_warm(updates, count, 0);
+    ingot_tensor x = drawn(1, count);
+    ingot_tensor factors = drawn(1, count);
+    double expected = (float)(element(&x, count - 1) * element(&factors, count - 1));
+    ingot_rt.settings.gpu_timeout_s = 0.2;
+    meddle((meddling){.batches_hang = true});
+    CALL("mul_.Tensor", tensor_arg(x), tensor_arg(factors));
+    CHECK(element(&x, count - 1) == expected && failures_on_gpu() == 1);
+    check_gpu_is_out_of_use("did not answer");
+    stop();
+}
+
+static void a_large_update_in_place_runs_on_the_cpu(void)
+{
+    enum { COUNT = 20 << 20 };
+    start_warm(updates, SMALL, 0);
+    ingot_tensor x = ingot_contiguous(INGOT_F32, SHAPE(COUNT));
+    void *data = NULL;
+    CHECK_OK(ingot_buffer_create(COUNT * sizeof(float), &x.buffer));
+    CHECK_OK(ingot_buffer_map(keep(x).buffer, INGOT_OVERWRITE, &data));
+    *(float *)data = 3;
+    int64_t on_cpu = launches_on(INGOT_ENGINE_CPU);
+    CALL("neg_", tensor_arg(x));
+    CHECK(element(&x, 0) == -3 && launches_on(INGOT_ENGINE_CPU) == on_cpu + 1);
+    stop();
+}
+
+static bool pressed(void)
+{
+    return true;
+}
+
+/* The second step runs on the CPU, and so waits for the first in the middle of the plan. */
+static void ctrl_c_does_not_stop_a_plan(void)
+{
+    meddle((meddling){.no_f64 = true});
+    CHECK_OK(start());
+    ingot_tensor wide = random_tensor(INGOT_F64, 1, 2, SHAPE(5, 5));
+    ingot_tensor x = drawn(5, 5);
+    ingot_tensor square = CALL("mm", tensor_arg(x), tensor_arg(x));
+    double expected = element(&wide, 0) * element(&square, 0);
+    meddle((meddling){.slow_waits = 30});
+    is_interrupted = pressed;
+    CALL("mul_.Tensor", tensor_arg(wide), tensor_arg(CALL("mm", tensor_arg(x), tensor_arg(x))));
+    flush_without_waiting();
+    is_interrupted = NULL;
+    CHECK(element(&wide, 0) == expected);
+    stop();
+}
+
+int main(void)
+{
+    require_engine();
+    CHECK_OK(start());
+    bool shares = ingot_gpu_get_facts(ingot_chosen.gpu)->share_alignment;
+    stop();
+    if (!shares) {
+        puts("SKIPPED: the device has memory of its own, and keeps no journal");
+        return 0;
+    }
+    for (int count = SMALL; count; count = count == SMALL ? LARGE : 0) {
+        any_batch_may_fail(updates, count, 0);
+        any_batch_may_fail(with_the_host, count, 0);
+        a_device_that_keeps_failing_is_retired(count);
+    }
+    any_batch_may_fail(products, 1031, 2e-5);
+    a_large_update_in_place_runs_on_the_cpu();
+    ctrl_c_does_not_stop_a_plan();
+    a_hang_loses_no_update(SMALL);
+    a_hang_loses_no_update(LARGE);
+    return 0;
+}
