@@ -76,8 +76,10 @@ static ingot_error *open_tested(ingot_probe_request request, ingot_probe_report 
 
     ingot_costs costs = {.gpu = report->rates};
     ingot_error *err = request.surveys ? get_cpu_rates(&costs.cpu) : NULL;
-    ingot_gpu_options options = {
-        .id = request.id, .driver = ingot_gpu_drivers[request.id], .patient = !request.surveys};
+    ingot_gpu_options options = {.id = request.id,
+                                 .driver = ingot_gpu_drivers[request.id],
+                                 .patient = !request.surveys,
+                                 .lossless = request.surveys};
     ingot_engine *gpu = NULL;
     err = err ? err : ingot_engines_attach(&options, request.surveys ? &costs : NULL, &gpu);
     if (err || ingot_hash_equal(ingot_probe_identity(gpu), report->identity))

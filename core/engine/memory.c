@@ -324,6 +324,8 @@ void ingot_memory_release(ingot_memory *memory)
         destroy(memory);
         return;
     }
+    if (memory->residence)
+        ingot_residence_discard(memory);
     memory->next = *pooled;
     memory->pooled_at = ++clock_ticks;
     *pooled = memory;

@@ -29,6 +29,11 @@ bool ingot_gpu_uses_simd_matrix(const ingot_engine *engine)
     return ((const ingot_gpu *)engine)->has_simd_matrix;
 }
 
+bool ingot_gpu_mirrors(const ingot_engine *engine)
+{
+    return ((const ingot_gpu *)engine)->queue.mirrors;
+}
+
 bool ingot_gpu_usable(ingot_engine *engine)
 {
     return ingot_queue_usable(&own(engine)->queue) && !own(engine)->queue.retired;
@@ -46,6 +51,7 @@ void ingot_gpu_settle(ingot_engine *engine)
 
 void ingot_gpu_download_all(ingot_engine *engine)
 {
+    ingot_gpu_settle(engine);
     ingot_residence_download_all(&own(engine)->queue);
 }
 
@@ -256,6 +262,7 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine **out
                        .caps = {.max_bindings = facts->max_bindings,
                                 .wanted_rows = ingot_wanted_threads(facts) / THREADS_PER_ROW,
                                 .has_epilogues = true}};
+    gpu->queue.mirrors = options->lossless && !facts->is_coherent;
     err = check_limits(facts);
     err = err ? err : ingot_journal_open(&gpu->queue);
     if (!err)

@@ -10,6 +10,7 @@ typedef struct {
     const ingot_gpu_driver *driver;
     bool patient;  /* waits for the compiler */
     bool trusting; /* runs new kernels without a trial */
+    bool lossless; /* no fault of the device may lose a result, whatever copies that takes */
 } ingot_gpu_options;
 
 typedef enum {
@@ -22,7 +23,8 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine **out
 
 const ingot_gpu_facts *ingot_gpu_get_facts(const ingot_engine *engine);
 bool ingot_gpu_uses_simd_matrix(const ingot_engine *engine); /* until such a kernel fails */
-bool ingot_gpu_usable(ingot_engine *engine); /* until it is retired, hangs or is forked */
+bool ingot_gpu_mirrors(const ingot_engine *engine); /* every result is copied to the host */
+bool ingot_gpu_usable(ingot_engine *engine);        /* until it is retired, hangs or is forked */
 
 /* Queues the job. Unless it is taken, nothing has been written. */
 ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_gpu_job *job);

@@ -7,9 +7,11 @@
 
 enum {
     BLOCK_BYTES = 64 << 20,
-    ENTRY_BYTES = 16 << 10,  /* more than an entry and its arrays can take */
-    WORTH_COPYING = 4 << 20, /* bytes that take about as long as a wait for an idle GPU */
-    MOST_BATCHES = 256,      /* bounds the time of a replay */
+    ENTRY_BYTES = 16 << 10, /* more than an entry and its arrays can take */
+    MOST_BATCHES = 256,     /* bounds the time of a replay */
+    /* A wait makes every live value one to keep, so kernels that take turns with a few memories
+     * would each wait again. Copies end that. Beyond this size a kernel outlasts a wait. */
+    WORTH_COPYING = BLOCK_BYTES / 4,
     ALIGNMENT = 16,
 };
 
@@ -30,7 +32,7 @@ _Static_assert(sizeof(ingot_journal_entry) + INGOT_MAX_RANK * sizeof(int64_t) +
 ingot_error *ingot_journal_open(ingot_queue *queue)
 {
     queue->journal.round = 1;
-    if (!queue->device->facts.share_alignment)
+    if (!queue->device->facts.share_alignment && !queue->mirrors)
         return NULL;
     queue->journal.block = ingot_alloc(BLOCK_BYTES); /* its pages count once they are touched */
     return queue->journal.block ? NULL : ingot_error_no_memory();
@@ -73,6 +75,15 @@ static void *take(ingot_journal *journal, size_t bytes)
     return start;
 }
 
+uint64_t ingot_journal_reads(const ingot_ir *ir)
+{
+    uint64_t read = 0;
+    for (int i = 0; i < ir->instr_count; i++)
+        if (ir->instrs[i].opcode == INGOT_LOAD || ir->instrs[i].opcode == INGOT_SCATTER)
+            read |= 1ULL << ir->operands[ir->instrs[i].ref].binding;
+    return read;
+}
+
 static bool needs_value(const ingot_bindings *bindings, int b)
 {
     return bindings->read >> b & 1 && !bindings->memories[b]->blank;
@@ -100,6 +111,24 @@ static bool can_save_all(const ingot_journal *journal, const ingot_bindings *bin
     return bytes <= BLOCK_BYTES;
 }
 
+/* False if the device was lost over it. */
+static bool save(ingot_residence *residence)
+{
+    ingot_queue *queue = residence->queue;
+    const ingot_memory *memory = residence->memory;
+    char *copy = take(&queue->journal, memory->capacity);
+    ingot_error *err = NULL;
+    if (residence->note.on_host)
+        memcpy(copy, memory->host, memory->capacity);
+    else
+        err = queue->driver->download(queue->device, residence->buffer, copy, memory->capacity);
+    if (err)
+        ingot_queue_lose(queue, err);
+    else
+        residence->note.copy = copy;
+    return !err;
+}
+
 bool ingot_journal_prepare(ingot_queue *queue, const ingot_bindings *bindings)
 {
     ingot_journal *journal = &queue->journal;
@@ -112,19 +141,9 @@ bool ingot_journal_prepare(ingot_queue *queue, const ingot_bindings *bindings)
         if (queue->failures != failures || !can_save_all(journal, bindings))
             return false;
     }
-    for (int b = 0; b < bindings->count; b++) {
-        ingot_residence *residence = bindings->memories[b]->residence;
-        if (!must_save(bindings, b))
-            continue;
-        size_t bytes = residence->memory->capacity;
-        char *copy = take(journal, bytes);
-        ingot_error *err = queue->driver->download(queue->device, residence->buffer, copy, bytes);
-        if (err) {
-            ingot_queue_lose(queue, err);
+    for (int b = 0; b < bindings->count; b++)
+        if (must_save(bindings, b) && !save(bindings->memories[b]->residence))
             return false;
-        }
-        residence->note.copy = copy;
-    }
     return true;
 }
 

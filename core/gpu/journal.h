@@ -4,7 +4,8 @@
  * values that the jobs start from must outlive them: one is copied aside before a job writes over
  * it. Where it is too large, the jobs so far are awaited instead, which empties the journal.
  *
- * A device with memory of its own keeps no journal, since each copy would cross its bus. */
+ * A device with memory of its own keeps a journal only if its queue mirrors, since each copy would
+ * otherwise cross its bus. */
 #ifndef INGOT_GPU_JOURNAL_H
 #define INGOT_GPU_JOURNAL_H
 
@@ -39,6 +40,10 @@ typedef struct {
 } ingot_bindings;
 
 ingot_error *ingot_journal_open(ingot_queue *queue);
+
+/* Bit b: the old contents of the kernel's binding b matter. A scatter's target counts, since after
+ * a failure its indexes may have led it anywhere. */
+uint64_t ingot_journal_reads(const ingot_ir *ir);
 
 /* The device is idle, or the jobs have been run again. */
 void ingot_journal_empty(ingot_queue *queue);

@@ -126,6 +126,13 @@ void ingot_queue_commit(ingot_queue *queue)
         ingot_queue_lose(queue, err); /* nothing can tell which of its kernels will run */
 }
 
+static void become_idle(ingot_queue *queue)
+{
+    if (queue->mirrors && queue->journal.first)
+        ingot_residence_download_all(queue);
+    ingot_journal_empty(queue);
+}
+
 static bool wait_for(ingot_queue *queue, uint64_t batch, bool interruptible)
 {
     if (batch > queue->committed)
@@ -138,7 +145,7 @@ static bool wait_for(ingot_queue *queue, uint64_t batch, bool interruptible)
             ingot_queue_recover(queue, queue->finished, failure);
     }
     if (queue->finished == ingot_queue_newest(queue))
-        ingot_journal_empty(queue);
+        become_idle(queue);
     return true;
 }
 

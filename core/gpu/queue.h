@@ -6,7 +6,8 @@
  *
  * A device that keeps failing is retired: it gets no more work, and what it holds can be fetched.
  * One that hangs is lost: it is never called again, and the memory that it might still touch is
- * never reused. */
+ * never reused. Only a coherent device's results can be had after that, so a queue may mirror
+ * another's: it brings them to the host before the journal forgets how they were made. */
 #ifndef INGOT_GPU_QUEUE_H
 #define INGOT_GPU_QUEUE_H
 
@@ -20,7 +21,7 @@ struct ingot_queue {
     uint64_t committed, finished; /* counts of batches; the open one is number committed + 1 */
     int open_dispatches;
     double open_work, batch_work; /* so far and at most, as gpu/pieces.h counts it */
-    bool defers_interrupts;
+    bool defers_interrupts, mirrors;
     ingot_journal journal;
     ingot_residence *residences;
     size_t bytes_held;
@@ -100,7 +101,7 @@ bool ingot_residence_is_haunted(const ingot_residence *residence);
 /* Brings the buffer's bytes to the host, with no wait. False if they cannot be had. */
 bool ingot_residence_download(ingot_residence *residence);
 
-/* Waits for all batches, and brings every result to the host. */
+/* Brings every result to the host. All batches have ended. */
 void ingot_residence_download_all(ingot_queue *queue);
 
 /* For closing: brings the memories that outlive the device back to the host. */

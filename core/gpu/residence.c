@@ -34,7 +34,6 @@ bool ingot_residence_download(ingot_residence *residence)
 
 void ingot_residence_download_all(ingot_queue *queue)
 {
-    ingot_queue_settle(queue);
     for (ingot_residence *r = queue->residences; r && !queue->lost; r = r->next)
         if (r->host_is_stale && !r->memory->failure)
             ingot_residence_download(r);
@@ -72,6 +71,11 @@ ingot_error *ingot_residence_for_host(ingot_memory *memory, ingot_access access)
     if (!reads)
         residence->last_write = 0;
     return NULL;
+}
+
+void ingot_residence_discard(ingot_memory *memory)
+{
+    memory->residence->host_is_stale = false;
 }
 
 bool ingot_residence_recycle(ingot_memory *memory)

@@ -7,6 +7,9 @@
 /* As ingot_memory_for_host. */
 ingot_error *ingot_residence_for_host(ingot_memory *memory, ingot_access access);
 
+/* Nobody will read the contents, so they are never fetched. */
+void ingot_residence_discard(ingot_memory *memory);
+
 /* Forgets the contents, for a new owner. False if the memory must be destroyed instead. */
 bool ingot_residence_recycle(ingot_memory *memory);
 

@@ -42,16 +42,6 @@ static bool is_within_limits(const ingot_gpu_facts *facts, const ingot_shader *s
            shader->source.argument_bytes <= INGOT_GPU_ARGUMENT_BYTES;
 }
 
-/* A scatter counts, since after a failure its indexes may have led it anywhere. */
-static uint64_t read_bindings(const ingot_ir *ir)
-{
-    uint64_t read = 0;
-    for (int i = 0; i < ir->instr_count; i++)
-        if (ir->instrs[i].opcode == INGOT_LOAD || ir->instrs[i].opcode == INGOT_SCATTER)
-            read |= 1ULL << ir->operands[ir->instrs[i].ref].binding;
-    return read;
-}
-
 static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, ingot_variant variant)
 {
     ingot_shader *shader = ingot_alloc_zeroed(1, sizeof *shader);
@@ -67,7 +57,7 @@ static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, ingot_vari
     }
     shader->variant = variant;
     shader->binding_count = ingot_source_bindings(ir, variant);
-    shader->read_bindings = ir ? read_bindings(ir) : 0;
+    shader->read_bindings = ir ? ingot_journal_reads(ir) : 0;
     shader->effort = ingot_effort_of(ir);
     if (!is_within_limits(facts_of(gpu), shader, ir)) {
         shader->standing = INGOT_REFUSED;

@@ -9,6 +9,7 @@
 #include "base/dtype.h"
 #include "base/numeric.h"
 #include "engine/engines.h"
+#include "gpu/journal.h"
 #include "gpu/residence.h"
 #include "plan/plan.h"
 
@@ -108,6 +109,24 @@ static double fetch_seconds(const placer *p, int slot)
     const ingot_memory *memory = p->slots[slot].written ? NULL : old_memory(p, slot);
     return copy_seconds(p, (double)p->plan->slots[slot].bytes) /
            (memory ? memory->plans_served : 1);
+}
+
+/* The copies that let a step on the GPU survive a failure: see gpu/journal.h and gpu/queue.h. */
+static double safety_seconds(const placer *p, const ingot_step *step)
+{
+    uint64_t read = step->kernel ? ingot_journal_reads(&step->kernel->ir) : 0;
+    bool mirrors = ingot_gpu_mirrors(ingot_chosen.gpu);
+    double seconds = 0;
+    for (int b = 0; b < step->slot_count; b++) {
+        if (!(step->stored >> b & 1))
+            continue;
+        double bytes = (double)p->plan->slots[step->slots[b]].bytes;
+        if (read >> b & 1 && old_memory(p, step->slots[b]))
+            seconds += 2 * bytes * p->costs->cpu.byte;
+        if (mirrors)
+            seconds += copy_seconds(p, bytes);
+    }
+    return seconds;
 }
 
 /* Returns whether the GPU is still writing any of them. */
@@ -215,7 +234,8 @@ static void choose(const placer *p, bool *on_gpu)
     for (int i = 0; i < p->plan->step_count; i++) {
         const ingot_step *step = &p->plan->steps[i];
         p->steps[i].seconds[CPU] = step_seconds(step, p->batch, &p->costs->cpu, CPU);
-        p->steps[i].seconds[GPU] = step_seconds(step, p->batch, &p->costs->gpu, GPU);
+        p->steps[i].seconds[GPU] =
+            step_seconds(step, p->batch, &p->costs->gpu, GPU) + safety_seconds(p, step);
     }
     keep_to_side(p, CPU, on_gpu);
     double to_beat = clear_win * path_seconds(p, on_gpu);

@@ -5,6 +5,7 @@
 
 #include "base/numeric.h"
 #include "base/process.h"
+#include "base/runtime.h"
 #include "base/text.h"
 #include "gpu/probe.h"
 
@@ -44,6 +45,7 @@ static ingot_error *open_device(ingot_gpu_device **out)
         return err;
     ingot_gpu_facts *facts = &(*out)->facts;
     facts->share_alignment *= !doing.no_sharing;
+    facts->is_coherent &= !doing.no_sharing;
     calls.finished = calls.committed; /* a lost device leaves some */
     facts->flushes_denormals &= !doing.keeps_denormals;
     facts->has_f64 &= !doing.no_f64;
@@ -90,6 +92,10 @@ static ingot_error *download(ingot_gpu_device *device, ingot_gpu_buffer *buffer,
     const borrower *known = find_borrower(buffer);
     if (known && known->host == host && !device->facts.is_coherent)
         CHECK(known->last_use <= calls.finished);
+    if (calls.downloads == doing.failing_download) {
+        CHECK_OK(real->download(device, buffer, host, bytes / 2));
+        return injected("a copy");
+    }
     return doing.copies_fail ? injected("a copy") : real->download(device, buffer, host, bytes);
 }
 
@@ -161,7 +167,9 @@ static ingot_error *finish(ingot_gpu_device *device, double timeout_s, bool *fin
         doing.suspends = *finished = false;
         return suspend();
     }
-    if (doing.batches_hang || doing.slow_waits-- > 0) {
+    if (calls.finished + 1 == doing.hanging_batch)
+        ingot_rt.settings.gpu_timeout_s = 0; /* which spares the test the wait */
+    if (doing.batches_hang || calls.finished + 1 == doing.hanging_batch || doing.slow_waits-- > 0) {
         usleep((useconds_t)(timeout_s * 1e6));
         *finished = false;
         return NULL;

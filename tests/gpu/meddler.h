@@ -14,9 +14,12 @@ typedef struct {
     const char *replace,
         *with; /* in the text of each new kernel; without `with`, it does not build */
     bool builds_hang, dispatches_fail, commits_fail, batches_fail, batches_hang, copies_fail;
-    int64_t failing_dispatch; /* the one with this number is refused */
-    int64_t
-        failing_batch;   /* the one with this number does half of each dispatch twice, and fails */
+    /* By number. */
+    int64_t failing_dispatch; /* is refused */
+    int64_t failing_batch;    /* does half of each dispatch twice, and fails */
+    int64_t hanging_batch;    /* never ends */
+    int64_t failing_download; /* copies half */
+
     int slow_waits;      /* so many slices of a wait pass before the next answer */
     bool runs_one_group; /* of each dispatch, for launches that would take too long */
     bool suspends; /* the next wait stops the whole process for three seconds, as Ctrl-Z would */

@@ -15,6 +15,7 @@ static const ingot_costs apple = {
             .copy = 0.5e-6}};
 
 static int dummy;
+static int64_t in_flight, times_idle;
 
 static ingot_error *open_device(ingot_gpu_device **out)
 {
@@ -77,11 +78,13 @@ static ingot_error *dispatch(ingot_gpu_device *device, const ingot_gpu_dispatch 
 
 static ingot_error *commit(ingot_gpu_device *device)
 {
+    in_flight++;
     return NULL;
 }
 
 static ingot_error *finish(ingot_gpu_device *device, double timeout_s, bool *finished)
 {
+    times_idle += --in_flight == 0;
     *finished = true;
     return NULL;
 }
@@ -92,7 +95,7 @@ static ingot_error *skip_gemm(const ingot_gemm *gemm)
 }
 // NOLINTEND(misc-unused-parameters)
 
-static void start_with(ingot_costs costs)
+static void start_with(ingot_costs costs, bool mirrors)
 {
     static const ingot_gpu_driver imaginary = {&ingot_dialect_metal,
                                                open_device,
@@ -110,7 +113,8 @@ static void start_with(ingot_costs costs)
     setenv("INGOT_TIER", "interpreter", 1);
     CHECK_OK(ingot_init(&(ingot_host){.gemm = skip_gemm}));
     ingot_engine *gpu = NULL;
-    ingot_gpu_options options = {INGOT_ENGINE_METAL, &imaginary, .patient = true, .trusting = true};
+    ingot_gpu_options options = {INGOT_ENGINE_METAL, &imaginary, .patient = true, .trusting = true,
+                                 .lossless = mirrors};
     CHECK_OK(ingot_engines_attach(&options, &costs, &gpu));
 }
 
@@ -191,9 +195,40 @@ static void a_plan_is_divided(void)
     clear_scene();
 }
 
+/* Each product is written over the memory that the one before it has read. */
+static void a_chain_keeps_the_gpu_busy(void)
+{
+    ingot_tensor weights = host_matrix(INGOT_F32, 1024, 1024);
+    ingot_tensor x = host_matrix(INGOT_F32, 3072, 1024);
+    int64_t idle = times_idle;
+    int64_t cpu = launches_on(INGOT_ENGINE_CPU);
+    for (int i = 0; i < 20; i++) {
+        ingot_tensor old = x;
+        x = product(x, weights);
+        let_go(&old);
+        flush_without_waiting();
+    }
+    CHECK(launches_on(INGOT_ENGINE_CPU) == cpu && times_idle == idle);
+    clear_scene();
+    CHECK_OK(ingot_synchronize());
+}
+
+/* Whether the GPU is chosen to negate 48 MiB, in place or into new memory. */
+static bool negates_on_gpu(bool in_place)
+{
+    ingot_tensor x = host_matrix(INGOT_F32, 4096, 3072);
+    int64_t gpu = launches_on(INGOT_ENGINE_METAL);
+    CALL(in_place ? "neg_" : "neg", tensor_arg(x));
+    CHECK_OK(ingot_synchronize());
+    clear_scene();
+    return launches_on(INGOT_ENGINE_METAL) > gpu;
+}
+
 int main(void)
 {
-    start_with(apple);
+    start_with(apple, false);
+    a_chain_keeps_the_gpu_busy();
+    CHECK(negates_on_gpu(false) && !negates_on_gpu(true)); /* the journal's copy would cost more */
     CHECK(gpu_share(INGOT_F32, 128, 108, 64, 3) == 0);     /* tabular */
     CHECK(gpu_share(INGOT_F32, 4096, 768, 3072, 1) > 0.9); /* BERT's feed-forward layers */
     CHECK(gpu_share(INGOT_F32, 128, 108, 64, 3) == 0);
@@ -204,9 +239,15 @@ int main(void)
     /* Over a slow bus, the weights move once they have been used often enough to pay for it. */
     ingot_costs discrete = apple;
     discrete.gpu = (ingot_rates){5e-6, 20e-6, 1 / 900e9, 1 / 9000e9, 1 / 9000e9, 10e-6, 1 / 4e9};
-    start_with(discrete);
+    start_with(discrete, false);
     CHECK(gpu_share(INGOT_F32, 8, 1024, 1024, 1) == 0);
     CHECK(gpu_share(INGOT_F32, 8, 1024, 1024, 12) > 0.9);
+    stop();
+
+    /* Where every result is copied back, only much arithmetic pays for that. */
+    start_with(discrete, true);
+    CHECK(gpu_share(INGOT_F32, 8, 1024, 1024, 12) < 0.5);
+    CHECK(gpu_share(INGOT_F32, 2048, 4096, 4096, 2) > 0.5);
     stop();
     return 0;
 }

@@ -1,10 +1,16 @@
-/* test_recovery.c: on a device that shares the host's memory, work that fails runs again on the
- * CPU, whatever it updated in place. A device that keeps failing is retired. */
+/* test_recovery.c: work that fails runs again on the CPU, whatever it updated in place. A device
+ * that keeps failing is retired. */
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/runtime.h"
+#include "gpu/probe.h"
 #include "meddler.h"
 #include "ops/layout.h"
 
 enum { SMALL = 100, LARGE = 1 << 14 }; /* only the large can be shared */
+
+static bool has_own_memory;
 
 static ingot_tensor drawn(int64_t rows, int64_t columns)
 {
@@ -62,10 +68,17 @@ static void products(int depth)
     CALL("mm", tensor_arg(drawn(5, depth)), tensor_arg(drawn(depth, 7)));
 }
 
+/* The device is as safe as under `auto`, and takes all the work. */
 static void start_warm(void (*scene)(int), int size, double tolerance)
 {
-    meddle((meddling){0});
+    meddle((meddling){.no_sharing = has_own_memory});
+    setenv("INGOT_ENGINE", "cpu", 1);
     CHECK_OK(start());
+    setenv("INGOT_ENGINE", ingot_engine_name(tested_engine), 1);
+    ingot_gpu_options options = {tested_engine, ingot_gpu_drivers[tested_engine], .patient = true,
+                                 .lossless = true};
+    ingot_engine *gpu = NULL;
+    CHECK_OK(ingot_engines_attach(&options, NULL, &gpu));
     compare("warming up", scene, size, tolerance);
 }
 
@@ -80,6 +93,24 @@ static void any_batch_may_fail(void (*scene)(int), int size, double tolerance)
         CHECK(failures_on_gpu() == reached && warning_count == 0);
         stop();
         if (!reached)
+            return;
+    }
+}
+
+/* Either fault loses the device, with all that only it holds. */
+static void the_device_may_go_at_any_time(void (*scene)(int), int size, bool in_a_copy)
+{
+    for (int nth = 1;; nth++) {
+        start_warm(scene, size, 0);
+        if (in_a_copy)
+            meddle((meddling){.failing_download = calls.downloads + nth});
+        else
+            meddle((meddling){.hanging_batch = calls.committed + nth});
+        run_on_both(scene, size, 0);
+        bool lost = !ingot_gpu_usable(ingot_chosen.gpu);
+        CHECK(warning_count == lost && (lost || nth > 1));
+        stop();
+        if (!lost)
             return;
     }
 }
@@ -164,25 +195,53 @@ static void ctrl_c_does_not_stop_a_plan(void)
     stop();
 }
 
+/* The self-test is made to skip its survey, which would pass over a device that is a CPU. */
+static void auto_mirrors_a_device_with_its_own_memory(void)
+{
+    char path[] = "/tmp/ingot-probe-XXXXXX";
+    int file = mkstemp(path);
+    CHECK(file >= 0 && dprintf(file, "#!/bin/sh\nexec \"$REAL_PROBE\" \"$1\" test\n") > 0);
+    CHECK(fchmod(file, 0700) == 0 && close(file) == 0);
+    const char *real = ingot_probe_program;
+    setenv("REAL_PROBE", real, 1);
+    ingot_probe_program = path;
+    meddle((meddling){.no_sharing = true});
+    setenv("INGOT_ENGINE", "auto", 1);
+    CHECK_OK(start());
+    ingot_engines_look_for_gpu();
+    CHECK(ingot_chosen.gpu);
+    const ingot_gpu_facts *facts = ingot_gpu_get_facts(ingot_chosen.gpu);
+    CHECK(ingot_gpu_mirrors(ingot_chosen.gpu) == !facts->is_coherent);
+    stop();
+    setenv("INGOT_ENGINE", ingot_engine_name(tested_engine), 1);
+    ingot_probe_program = real;
+    unlink(path);
+}
+
+static void nothing_is_lost(int count)
+{
+    any_batch_may_fail(updates, count, 0);
+    any_batch_may_fail(with_the_host, count, 0);
+    the_device_may_go_at_any_time(updates, count, false);
+    the_device_may_go_at_any_time(with_the_host, count, false);
+    if (has_own_memory) {
+        the_device_may_go_at_any_time(updates, count, true);
+        the_device_may_go_at_any_time(with_the_host, count, true);
+    }
+    a_device_that_keeps_failing_is_retired(count);
+    a_hang_loses_no_update(count);
+}
+
 int main(void)
 {
     require_engine();
-    CHECK_OK(start());
-    bool shares = ingot_gpu_get_facts(ingot_chosen.gpu)->share_alignment;
-    stop();
-    if (!shares) {
-        puts("SKIPPED: the device has memory of its own, and keeps no journal");
-        return 0;
-    }
-    for (int count = SMALL; count; count = count == SMALL ? LARGE : 0) {
-        any_batch_may_fail(updates, count, 0);
-        any_batch_may_fail(with_the_host, count, 0);
-        a_device_that_keeps_failing_is_retired(count);
-    }
+    nothing_is_lost(SMALL);
+    nothing_is_lost(LARGE);
     any_batch_may_fail(products, 1031, 2e-5);
     a_large_update_in_place_runs_on_the_cpu();
     ctrl_c_does_not_stop_a_plan();
-    a_hang_loses_no_update(SMALL);
-    a_hang_loses_no_update(LARGE);
+    has_own_memory = true;
+    nothing_is_lost(SMALL);
+    auto_mirrors_a_device_with_its_own_memory();
     return 0;
 }
