@@ -214,8 +214,7 @@ static void close_gpu(ingot_engine *engine)
     bool idle = ingot_queue_settle(&gpu->queue);
     if (compiler_stopped && idle)
         gpu->options.driver->close(gpu->queue.device);
-    if (idle) /* or else a copy may still land in it */
-        ingot_free(gpu->queue.journal.block);
+    ingot_journal_close(&gpu->queue);
     ingot_error_free(gpu->queue.last_failure);
     ingot_error_free(gpu->queue.lost);
     ingot_error_free(gpu->queue.unreported);

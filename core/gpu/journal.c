@@ -38,11 +38,19 @@ ingot_error *ingot_journal_open(ingot_queue *queue)
     return queue->journal.block ? NULL : ingot_error_no_memory();
 }
 
+void ingot_journal_close(ingot_queue *queue)
+{
+    if (!queue->journal.is_haunted)
+        ingot_free(queue->journal.block);
+}
+
 void ingot_journal_empty(ingot_queue *queue)
 {
     ingot_journal *journal = &queue->journal;
-    *journal = (ingot_journal){
-        .block = journal->block, .round = journal->round + 1, .last_before = queue->finished};
+    journal->used = 0;
+    journal->round++;
+    journal->last_before = queue->finished;
+    journal->first = journal->last = NULL;
 }
 
 static bool is_noted(const ingot_residence *residence)
@@ -122,11 +130,13 @@ static bool save(ingot_residence *residence)
         memcpy(copy, memory->host, memory->capacity);
     else
         err = queue->driver->download(queue->device, residence->buffer, copy, memory->capacity);
-    if (err)
+    if (err) {
+        queue->journal.is_haunted = true;
         ingot_queue_lose(queue, err);
-    else
-        residence->note.copy = copy;
-    return !err;
+        return false;
+    }
+    residence->note.copy = copy;
+    return true;
 }
 
 bool ingot_journal_prepare(ingot_queue *queue, const ingot_bindings *bindings)

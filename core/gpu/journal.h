@@ -15,7 +15,8 @@ typedef struct ingot_queue ingot_queue;
 typedef struct ingot_journal_entry ingot_journal_entry;
 
 typedef struct {
-    char *block; /* holds the entries and the copies; NULL if no journal is kept */
+    char *block;     /* holds the entries and the copies; NULL if no journal is kept */
+    bool is_haunted; /* a copy that failed may still land in the block */
     size_t used;
     uint64_t round;       /* counts the times that it was emptied, from 1 */
     uint64_t last_before; /* the batch that had ended by then */
@@ -40,6 +41,7 @@ typedef struct {
 } ingot_bindings;
 
 ingot_error *ingot_journal_open(ingot_queue *queue);
+void ingot_journal_close(ingot_queue *queue);
 
 /* Bit b: the old contents of the kernel's binding b matter. A scatter's target counts, since after
  * a failure its indexes may have led it anywhere. */

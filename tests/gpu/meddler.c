@@ -33,6 +33,18 @@ static borrower *find_borrower(const ingot_gpu_buffer *buffer)
     return NULL;
 }
 
+/* A lost device is never closed, and the target of its last copy is never freed. Pointers to them
+ * let the leak checker report all else. */
+static void hold_for_good(const void *block)
+{
+    static const void *volatile held[1024];
+    static size_t count;
+    if (count && held[count - 1] == block)
+        return;
+    CHECK(count < sizeof held / sizeof *held);
+    held[count++] = block;
+}
+
 static ingot_error *injected(const char *what)
 {
     return ingot_error_new(INGOT_ERROR_ENGINE, "an injected fault in %s", what);
@@ -94,6 +106,8 @@ static ingot_error *download(ingot_gpu_device *device, ingot_gpu_buffer *buffer,
         CHECK(known->last_use <= calls.finished);
     if (calls.downloads == doing.failing_download) {
         CHECK_OK(real->download(device, buffer, host, bytes / 2));
+        hold_for_good(device);
+        hold_for_good(host);
         return injected("a copy");
     }
     return doing.copies_fail ? injected("a copy") : real->download(device, buffer, host, bytes);
@@ -169,7 +183,10 @@ static ingot_error *finish(ingot_gpu_device *device, double timeout_s, bool *fin
     }
     if (calls.finished + 1 == doing.hanging_batch)
         ingot_rt.settings.gpu_timeout_s = 0; /* which spares the test the wait */
-    if (doing.batches_hang || calls.finished + 1 == doing.hanging_batch || doing.slow_waits-- > 0) {
+    bool hangs = doing.batches_hang || calls.finished + 1 == doing.hanging_batch;
+    if (hangs)
+        hold_for_good(device);
+    if (hangs || doing.slow_waits-- > 0) {
         usleep((useconds_t)(timeout_s * 1e6));
         *finished = false;
         return NULL;
