@@ -49,6 +49,13 @@ static void light_beacon(void)
     ingot_unlock();
 }
 
+static void prepare_fork(void)
+{
+    ingot_lock();
+    if (ingot_rt.before_fork)
+        ingot_rt.before_fork();
+}
+
 static void enter_child(void)
 {
     ingot_rt.forked = ingot_rt.ready;
@@ -60,7 +67,7 @@ static void enter_child(void)
 
 static void add_fork_handlers(void)
 {
-    pthread_atfork(ingot_lock, ingot_unlock, enter_child);
+    pthread_atfork(prepare_fork, ingot_unlock, enter_child);
 }
 
 void ingot_watch_forks(void)
@@ -101,5 +108,6 @@ double ingot_waking_seconds(void)
     static _Atomic int64_t awake_ns;
     int64_t now = (int64_t)(ingot_seconds() * 1e9);
     int64_t gap = now - atomic_exchange(&last_ns, now); /* negative if another thread overtook */
-    return (double)(awake_ns += ingot_greatest(0, ingot_least(gap, LONGEST_GAP_NS))) * 1e-9;
+    gap = ingot_greatest(0, ingot_least(gap, LONGEST_GAP_NS));
+    return (double)(atomic_fetch_add(&awake_ns, gap) + gap) * 1e-9;
 }

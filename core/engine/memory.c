@@ -1,6 +1,7 @@
 #include "engine/memory.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -229,6 +230,14 @@ static ingot_memory *new_memory(void *host, size_t capacity)
     return memory;
 }
 
+bool ingot_memory_move(ingot_memory *memory)
+{
+    void *block = memory->release ? NULL : system_acquire(memory->capacity);
+    if (block)
+        memory->host = memcpy(block, memory->host, memory->capacity);
+    return block;
+}
+
 void ingot_memory_forgive(ingot_memory *memory)
 {
     if (memory->failure)
@@ -315,6 +324,8 @@ void ingot_memory_release(ingot_memory *memory)
         destroy(memory);
         return;
     }
+    if (memory->residence)
+        ingot_residence_discard(memory);
     memory->next = *pooled;
     memory->pooled_at = ++clock_ticks;
     *pooled = memory;
