@@ -27,6 +27,11 @@ static inline bool ingot_is_float(ingot_dtype dtype)
     return dtype >= INGOT_F16 && dtype <= INGOT_F64;
 }
 
+static inline bool ingot_is_half(ingot_dtype dtype)
+{
+    return dtype == INGOT_F16 || dtype == INGOT_BF16;
+}
+
 static inline bool ingot_is_complex(ingot_dtype dtype)
 {
     return dtype == INGOT_C64 || dtype == INGOT_C128;

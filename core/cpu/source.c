@@ -91,7 +91,7 @@ static void print_load(const printer *p, ingot_value value)
     ingot_value offset = instr->args[0];
     bool gathers = offset != INGOT_NO_VALUE && !ingot_moves_a_run(p->schedule, instr);
     PRINT("v_%s_%s(", gathers ? "gather" : "load",
-          ingot_dtype_name(p->ir->operands[instr->ref].dtype));
+          ingot_dtype_name(ingot_accessed_dtype(p->ir, instr)));
     print_place(p, value, (ingot_value)(gathers ? INGOT_NO_VALUE : offset));
     if (gathers)
         PRINT(", t%d", offset);
@@ -101,7 +101,7 @@ static void print_load(const printer *p, ingot_value value)
 static void print_store(const printer *p, ingot_value value)
 {
     const ingot_instr *instr = &p->ir->instrs[value];
-    const char *dtype = ingot_dtype_name(p->ir->operands[instr->ref].dtype);
+    const char *dtype = ingot_dtype_name(ingot_accessed_dtype(p->ir, instr));
     ingot_value offset = instr->args[1];
     if (offset != INGOT_NO_VALUE && !ingot_moves_a_run(p->schedule, instr)) {
         PRINT("v_scatter_%s%s(", instr->detail ? "add_" : "", dtype);

@@ -92,7 +92,7 @@ static void print_offset(ingot_printer *p, int ref, ingot_value by)
 static void print_load(ingot_printer *p, const ingot_instr *instr)
 {
     const ingot_operand *operand = &p->ir->operands[instr->ref];
-    const char *dtype = ingot_dtype_name(operand->dtype);
+    const char *dtype = ingot_dtype_name(ingot_accessed_dtype(p->ir, instr));
     if (p->variant.tile && operand->binding == p->variant.product) {
         ingot_text_add(&p->body, "v_narrow_%s(product)", dtype);
         return;
@@ -154,7 +154,7 @@ void ingot_print_store(ingot_printer *p, int i)
 {
     const ingot_instr *instr = &p->ir->instrs[i];
     const ingot_operand *operand = &p->ir->operands[instr->ref];
-    const char *dtype = ingot_dtype_name(operand->dtype);
+    const char *dtype = ingot_dtype_name(ingot_accessed_dtype(p->ir, instr));
     ingot_text *out = &p->body;
     ingot_text_add(out, "const position at%d = ", i);
     print_offset(p, instr->ref, instr->args[1]);

@@ -16,6 +16,8 @@ const ingot_opcode_info ingot_opcodes[INGOT_OPCODE_COUNT] = {
     [INGOT_INDEX] = {.name = "index", .cost = 4},
     [INGOT_CAST] = {.name = "cast", .cost = 1},
     [INGOT_NARROW] = {.name = "narrow", .cost = 2},
+    [INGOT_ENCODE] = {.name = "encode", .cost = 1},
+    [INGOT_DECODE] = {.name = "decode", .cost = 1},
     [INGOT_REDUCE] = {.name = "reduce", .cost = 1},
     [INGOT_STORE] = {.name = "store", .cost = 1},
     [INGOT_SCATTER] = {.name = "scatter", .cost = 4},

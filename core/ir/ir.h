@@ -7,11 +7,13 @@
  *  - A REDUCE gives one value for each row, which later instructions may use anywhere in the row.
  *  - A store whose operand does not move along the reduced dimensions is a row store.
  *  - Rows never scatter to the same location. Within a row the last point wins, or all are added.
+ *  - An i32 that is loaded from a half type, or stored to one, is its bits.
  * Complex numbers do not appear: lowerings split them into two real operands.
  * Sizes, strides, offsets and parameters belong to the launch, not to the kernel. */
 #ifndef INGOT_IR_H
 #define INGOT_IR_H
 
+#include "base/dtype.h"
 #include "base/hash.h"
 #include "ingot.h"
 #include "ir/primitives.h"
@@ -36,6 +38,8 @@ typedef enum {
     INGOT_INDEX,   /* i64: clamp(args[0] < 0 ? args[0] + size : args[0]) * stride, of axes[ref] */
     INGOT_CAST,    /* args[0] as `type`: v_<type>_from_<its type> */
     INGOT_NARROW,  /* args[0] rounded or wrapped to the stored dtype `detail`: v_narrow_<dtype> */
+    INGOT_ENCODE,  /* the bits of args[0] as the float dtype `detail`: v_to_bits_<dtype> */
+    INGOT_DECODE,  /* the f32 or f64 whose bits are args[0]: v_from_bits_<type> */
     INGOT_REDUCE,  /* args[0] folded over the row by the primitive `detail`: ADD MUL MIN MAX AND OR
                     */
     INGOT_STORE,   /* args[0] to operands[ref] */
@@ -111,6 +115,13 @@ static inline bool ingot_instr_stores(const ingot_instr *instr)
 static inline bool ingot_instr_has_operand(const ingot_instr *instr)
 {
     return instr->opcode == INGOT_LOAD || instr->opcode == INGOT_IOTA || ingot_instr_stores(instr);
+}
+
+/* The dtype that a load or store treats its operand as. */
+static inline ingot_dtype ingot_accessed_dtype(const ingot_ir *ir, const ingot_instr *instr)
+{
+    ingot_dtype dtype = ir->operands[instr->ref].dtype;
+    return ingot_is_half(dtype) && instr->type == INGOT_I32 ? INGOT_I16 : dtype;
 }
 
 /* The bits of the reduced dimensions. */

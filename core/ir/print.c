@@ -40,6 +40,10 @@ bool ingot_print_expression(ingot_text *out, const ingot_ir *ir, ingot_value val
                        ingot_dtype_name(ir->instrs[instr->args[0]].type));
     } else if (instr->opcode == INGOT_NARROW) {
         ingot_text_add(out, "v_narrow_%s", ingot_dtype_name(instr->detail));
+    } else if (instr->opcode == INGOT_ENCODE) {
+        ingot_text_add(out, "v_to_bits_%s", ingot_dtype_name(instr->detail));
+    } else if (instr->opcode == INGOT_DECODE) {
+        ingot_text_add(out, "v_from_bits_%s", type);
     } else if (instr->opcode < INGOT_PRIMITIVE_COUNT) {
         const ingot_opcode_info *info = &ingot_opcodes[instr->opcode];
         if (info->form == INGOT_COMPARE)
@@ -64,9 +68,10 @@ void ingot_print_listing(ingot_text *out, const ingot_instr *instrs, int count)
             ingot_text_add(out, " %" PRId64, instr->literal.integer);
         else if (instr->opcode == INGOT_REDUCE)
             ingot_text_add(out, " %s", ingot_opcodes[instr->detail].name);
-        else if (instr->opcode == INGOT_NARROW)
+        else if (instr->opcode == INGOT_NARROW || instr->opcode == INGOT_ENCODE)
             ingot_text_add(out, " %s", ingot_dtype_name(instr->detail));
-        else if (instr->opcode > INGOT_CONST && instr->opcode != INGOT_CAST)
+        else if (instr->opcode > INGOT_CONST && instr->opcode != INGOT_CAST &&
+                 instr->opcode != INGOT_DECODE)
             ingot_text_add(out, " #%d", instr->ref);
         if (instr->args[0] != INGOT_NO_VALUE)
             print_args(out, instr);

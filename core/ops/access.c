@@ -32,7 +32,9 @@ ingot_pair ingot_read_number(ingot_call *c, const ingot_number *number, ingot_dt
 {
     ingot_builder *b = &c->builder;
     ingot_dtype type = ingot_value_type(dtype);
-    if (!ingot_require(c, ingot_number_fits(number, dtype)))
+    /* On its way here as a double, a tensor's NaN may have lost bits that a copy must keep. */
+    bool altered = number->was_tensor && (isnan(number->real) || isnan(number->imag));
+    if (!ingot_require(c, ingot_number_fits(number, dtype) && !altered))
         return real_pair(INGOT_NO_VALUE);
     if (dtype == INGOT_BOOL)
         return real_pair(ingot_param_int(b, type, number->real != 0));

@@ -69,6 +69,7 @@ static void write_group(ingot_planner *planner, const ingot_group *group)
             ingot_sketch_store(all, &stored->use,
                                (ingot_value)(rounded ? instr->args[0] : stored->value));
     }
+    ingot_move_halves_as_bits(all);
     /* Copying again leaves out what no store needs, and puts each value close to its use. */
     ingot_copier copier;
     ingot_sketch_start(planner->spare, &all->draft.box);

@@ -36,7 +36,7 @@ static bool is_epilogue(const ingot_planner *planner, const ingot_step *matmul,
         if (ingot_instr_stores(instr) &&
             (is_product || slot == matmul->slots[1] || slot == matmul->slots[2]))
             return false;
-        if (is_product && (instr->args[0] != INGOT_NO_VALUE ||
+        if (is_product && (instr->args[0] != INGOT_NO_VALUE || !ingot_is_float(instr->type) ||
                            !reads_in_order(step, instr->ref, work->uses[0].dtype)))
             return false;
         reads_product |= is_product;

@@ -117,6 +117,10 @@ bool ingot_make_adjacent(ingot_planner *planner, ingot_group *first, ingot_group
 
 /* For ingot_assemble */
 
+/* Has the stores of half types that pass on what was loaded keep every bit. Afterwards a store may
+ * stand before its value, so the sketch is good only for copying. */
+void ingot_move_halves_as_bits(ingot_sketch *sketch);
+
 /* Adds the steps that compute `draft`, which is changed. */
 void ingot_emit(ingot_planner *planner, ingot_draft *draft, const char *name);
 ingot_step *ingot_add_step(ingot_planner *planner, ingot_work_kind kind, int slot_count);

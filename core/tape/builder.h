@@ -110,6 +110,9 @@ ingot_value ingot_where(ingot_builder *b, ingot_value condition, ingot_value x, 
 /* Converts, and rounds or wraps if `dtype` is narrow. */
 ingot_value ingot_cast(ingot_builder *b, ingot_value x, ingot_dtype dtype);
 
+/* Between an f32 or f64 and the integer of its size that has the same bits. */
+ingot_value ingot_reinterpret(ingot_builder *b, ingot_value x);
+
 /* Folds by ADD, MUL, MIN, MAX, AND or OR. The result may be used at every point of its row. */
 ingot_value ingot_reduce(ingot_builder *b, ingot_opcode primitive, ingot_value x);
 

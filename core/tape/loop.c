@@ -342,6 +342,16 @@ ingot_value ingot_cast(ingot_builder *b, ingot_value x, ingot_dtype dtype)
     return type == dtype ? x : add(b, make(INGOT_NARROW, type, x, 0, (int)dtype));
 }
 
+ingot_value ingot_reinterpret(ingot_builder *b, ingot_value x)
+{
+    ingot_dtype type = ingot_type_of(b, x);
+    if (!is_value(b, x) || type == INGOT_BOOL)
+        return refuse(b);
+    if (ingot_is_float(type))
+        return add(b, make(INGOT_ENCODE, type == INGOT_F32 ? INGOT_I32 : INGOT_I64, x, 0, (int)type));
+    return add(b, make(INGOT_DECODE, type == INGOT_I32 ? INGOT_F32 : INGOT_F64, x, 0, 0));
+}
+
 ingot_value ingot_reduce(ingot_builder *b, ingot_opcode primitive, ingot_value x)
 {
     bool folds = primitive == INGOT_ADD || primitive == INGOT_MUL || primitive == INGOT_MIN ||

@@ -74,7 +74,7 @@ static void access_memory(const machine *m, const ingot_action *action, const ti
                           bool wide)
 {
     const ingot_instr *instr = action->instr;
-    ingot_dtype dtype = m->schedule->ir->operands[instr->ref].dtype;
+    ingot_dtype dtype = ingot_accessed_dtype(m->schedule->ir, instr);
     int64_t stride = wide ? m->block->layouts[instr->ref].strides[m->schedule->lane] : 0;
     int64_t element = m->origins[instr->ref] + m->first_lane * stride;
     if (instr->opcode == INGOT_IOTA) {
@@ -119,6 +119,10 @@ static void perform_special(const machine *m, const ingot_action *action, tile_c
         tile_casts[instr->type][action->input_type](call);
     } else if (instr->opcode == INGOT_NARROW) {
         tile_narrowings[instr->detail](call);
+    } else if (instr->opcode == INGOT_ENCODE) {
+        tile_encodings[instr->detail](call);
+    } else if (instr->opcode == INGOT_DECODE) {
+        (instr->type == INGOT_F32 ? tile_from_bits_f32 : tile_from_bits_f64)(call);
     } else if (instr->opcode == INGOT_INDEX) {
         block_axis axis = m->block->axes[instr->ref];
         for (int64_t i = 0; i < call->vectors; i++)

@@ -55,6 +55,7 @@ static const tile_function tile_primitives[INGOT_PRIMITIVE_COUNT][INGOT_DTYPE_CO
     X(F32, f32, BOOL, bool) X(F32, f32, I32, i32)   X(F32, f32, I64, i64)   X(F32, f32, F64, f64)  \
     X(F64, f64, BOOL, bool) X(F64, f64, I32, i32)   X(F64, f64, I64, i64)   X(F64, f64, F32, f32)
 #define NARROWINGS(X) X(U8, u8, i32) X(I8, i8, i32) X(I16, i16, i32) X(F16, f16, f32) X(BF16, bf16, f32)
+#define ENCODINGS(X) X(F16, f16, f32, i32) X(BF16, bf16, f32, i32) X(F32, f32, f32, i32) X(F64, f64, f64, i64)
 #define FOLDS(X)                                                                                   \
     INGOT_NUMBERS(X, ADD, add) INGOT_NUMBERS(X, MUL, mul) INGOT_NUMBERS(X, MIN, min)               \
     INGOT_NUMBERS(X, MAX, max) INGOT_BITS(X, AND, and) INGOT_BITS(X, OR, or)
@@ -71,6 +72,14 @@ static const tile_function tile_casts[INGOT_DTYPE_COUNT][INGOT_DTYPE_COUNT] = {C
 #define NARROW_ENTRY(DTYPE, name, type) [INGOT_##DTYPE] = tile_narrow_##name,
 NARROWINGS(DEFINE_NARROW)
 static const tile_function tile_narrowings[INGOT_DTYPE_COUNT] = {NARROWINGS(NARROW_ENTRY)};
+
+#define DEFINE_ENCODING(DTYPE, name, type, bits) \
+    DEFINE_TILE(to_bits_##name, bits, v_to_bits_##name(ARG(type, 0)))
+#define ENCODING_ENTRY(DTYPE, name, type, bits) [INGOT_##DTYPE] = tile_to_bits_##name,
+ENCODINGS(DEFINE_ENCODING)
+static const tile_function tile_encodings[INGOT_DTYPE_COUNT] = {ENCODINGS(ENCODING_ENTRY)};
+DEFINE_TILE(from_bits_f32, f32, v_from_bits_f32(ARG(i32, 0)))
+DEFINE_TILE(from_bits_f64, f64, v_from_bits_f64(ARG(i64, 0)))
 
 /* tile_fold folds args[0] into the one vector `result`; args[1] holds the identity, for the lanes
  * past the end. tile_finish folds the lanes of that vector. */

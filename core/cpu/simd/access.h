@@ -180,10 +180,10 @@ V_DEFINE_ACCESS(i32, vi32, i32, int32_t, bits, v, held + v[lane])
 V_DEFINE_ACCESS(i64, vi64, i64, int64_t, bits, v, held + V_ARRAY(int64_t, v)[lane])
 V_DEFINE_ACCESS(f16, vf32, u16, uint16_t, v_decode_f16(bits), v_encode_f16(v), V_HALF_SUM(f16))
 V_DEFINE_ACCESS(bf16, vf32, u16, uint16_t, (vf32)((vu32)v_i32_from_u16(bits) << 16),
-                v_u16_from_i32((vi32)((vu32)v_narrow_bf16(v) >> 16)), V_HALF_SUM(bf16))
+                v_u16_from_i32(v_to_bits_bf16(v)), V_HALF_SUM(bf16))
 V_DEFINE_ACCESS(f32, vf32, i32, float, (vf32)bits, (vi32)v, held + v[lane])
-V_DEFINE_ACCESS(f64, vf64, i64, double, ((vf64){(vf64h)bits.low, (vf64h)bits.high}),
-                ((vi64){(vi64h)v.low, (vi64h)v.high}), held + V_ARRAY(double, v)[lane])
+V_DEFINE_ACCESS(f64, vf64, i64, double, v_from_bits_f64(bits), v_to_bits_f64(v),
+                held + V_ARRAY(double, v)[lane])
 // clang-format on
 
 #endif

@@ -124,8 +124,14 @@ DEFINE_ACCESS(_i64, vi64, ulong, v_bits_i64(a), a)
 DEFINE_ACCESS(_f16, vf32, ushort, decode_f16(a), encode_f16(a))
 DEFINE_ACCESS(_bf16, vf32, ushort, v_bits_f32((uint)a << 16), encode_bf16(a))
 DEFINE_ACCESS(_f32, vf32, uint, v_bits_f32(a), v_raw_f32(a))
+CONVERT(v_to_bits_f16, int, float, (int)encode_f16(a))
+CONVERT(v_to_bits_bf16, int, float, (int)encode_bf16(a))
+CONVERT(v_to_bits_f32, int, float, BITS_AS(int, a))
+CONVERT(v_from_bits_f32, float, int, BITS_AS(float, a))
 #ifdef USES_F64
 DEFINE_ACCESS(_f64, vf64, ulong, v_bits_f64(a), v_raw_f64(a))
+CONVERT(v_to_bits_f64, long, double, BITS_AS(long, a))
+CONVERT(v_from_bits_f64, double, long, BITS_AS(double, a))
 #endif
 // clang-format on
 
