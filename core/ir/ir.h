@@ -96,7 +96,7 @@ typedef struct {
     int64_t strides[INGOT_MAX_RANK];
 } ingot_layout;
 
-typedef enum { INGOT_UNARY, INGOT_BINARY, INGOT_COMPARE, INGOT_SELECT } ingot_form;
+typedef enum { INGOT_UNARY, INGOT_BINARY, INGOT_TERNARY, INGOT_COMPARE, INGOT_SELECT } ingot_form;
 
 typedef struct {
     const char *name;

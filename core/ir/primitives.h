@@ -44,6 +44,7 @@
     X(MIN,      min,      BINARY,  INGOT_NUMBERS,  2)  /* NaN wins; of equals, the first */        \
     X(MAX,      max,      BINARY,  INGOT_NUMBERS,  2)                                              \
     X(COPYSIGN, copysign, BINARY,  INGOT_FLOATS,   2)                                              \
+    X(FMA,      fma,      TERNARY, INGOT_FLOATS,   1)  /* rounds once, if the processor can */     \
     X(AND,      and,      BINARY,  INGOT_BITS,     1)                                              \
     X(OR,       or,       BINARY,  INGOT_BITS,     1)                                              \
     X(XOR,      xor,      BINARY,  INGOT_BITS,     1)                                              \

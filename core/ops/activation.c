@@ -61,10 +61,11 @@ static ingot_value hardtanh(ingot_call *c, const ingot_value *in)
     return clamp(c, in[0], option(c, 1), option(c, 2));
 }
 
+/* Here and for the shrinks, a NaN passes no gradient, as in PyTorch's vector loops. */
 static ingot_value hardtanh_backward(ingot_call *c, const ingot_value *in)
 {
-    ingot_value flat = either(c, at_most(c, in[1], option(c, 2)), at_most(c, option(c, 3), in[1]));
-    return unless(c, flat, in[0]);
+    ingot_value sloped = both(c, less(c, option(c, 2), in[1]), less(c, in[1], option(c, 3)));
+    return where(c, sloped, in[0], constant(c, 0));
 }
 
 /* The last argument is the limit. */
@@ -86,7 +87,7 @@ static ingot_value softshrink(ingot_call *c, const ingot_value *in)
 
 static ingot_value shrink_backward(ingot_call *c, const ingot_value *in)
 {
-    return unless(c, is_small(c, in[1]), in[0]);
+    return unless(c, either(c, is_small(c, in[1]), is_nan(c, in[1])), in[0]);
 }
 
 static ingot_value relu6_of_shifted(ingot_call *c, ingot_value x)

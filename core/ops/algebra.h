@@ -89,6 +89,14 @@ static inline ingot_value square(ingot_call *c, ingot_value x)
     return mul(c, x, x);
 }
 
+/* x * y + z, for where stock fuses them: the product alone neither rounds nor overflows. */
+static inline ingot_value multiply_add(ingot_call *c, ingot_value x, ingot_value y, ingot_value z)
+{
+    if (!ingot_is_float(ingot_type_of(&c->builder, x)))
+        return add(c, mul(c, x, y), z);
+    return ingot_fma(&c->builder, x, y, z);
+}
+
 static inline ingot_value reciprocal(ingot_call *c, ingot_value x)
 {
     return divide(c, constant(c, 1), x);
@@ -139,6 +147,17 @@ static inline ingot_value is_infinite(ingot_call *c, ingot_value x)
     return equal(c, apply(c, INGOT_ABS, x), constant(c, __builtin_inf()));
 }
 
+static inline ingot_value is_finite(ingot_call *c, ingot_value x)
+{
+    return less(c, apply(c, INGOT_ABS, x), constant(c, __builtin_inf()));
+}
+
+/* Of a float: true for -0 too. */
+static inline ingot_value has_sign_bit(ingot_call *c, ingot_value x)
+{
+    return is_negative(c, with_sign(c, constant(c, 1), x));
+}
+
 /* Zero where `condition` holds, whatever `x` is there. */
 static inline ingot_value unless(ingot_call *c, ingot_value condition, ingot_value x)
 {
@@ -155,7 +174,7 @@ static inline ingot_value lerp(ingot_call *c, ingot_value from, ingot_value to, 
 {
     ingot_value near = less(c, apply(c, INGOT_ABS, weight), constant(c, 0.5));
     ingot_value share = where(c, near, weight, sub(c, weight, constant(c, 1)));
-    return add(c, where(c, near, from, to), mul(c, share, sub(c, to, from)));
+    return multiply_add(c, share, sub(c, to, from), where(c, near, from, to));
 }
 
 /* The larger (INGOT_MAX) or smaller (INGOT_MIN) of bools is a matter of logic. */

@@ -25,23 +25,38 @@ static int leading_operand(const ingot_call *c)
     return (c->row->traits & SWAPPED) != 0;
 }
 
+/* PyTorch subtracts by adding -alpha times the operand. It negates alpha in its own type, so a
+ * whole 0, and the imaginary part of a real number, stay +0. */
+static ingot_pair signed_alpha(ingot_call *c)
+{
+    const ingot_number *given = &c->args[ALPHA].number;
+    ingot_pair alpha = ingot_read_number(c, given, c->dtype);
+    if (row_primitive(c) == INGOT_ADD || (ingot_is_integer(given->dtype) && given->integer == 0))
+        return alpha;
+    alpha.real = neg(c, alpha.real);
+    if (has_imag(alpha) && ingot_is_complex(given->dtype))
+        alpha.imag = neg(c, alpha.imag);
+    return alpha;
+}
+
 static ingot_value sum(ingot_call *c, const ingot_value *in)
 {
     ingot_value x = in[leading_operand(c)];
     ingot_value y = in[!leading_operand(c)];
     if (has_alpha(c))
-        y = mul(c, rounded_option(c, ALPHA), y);
+        return multiply_add(c, signed_alpha(c).real, y, x);
     return ingot_binary(&c->builder, c->dtype == INGOT_BOOL ? INGOT_OR : row_primitive(c), x, y);
 }
 
+/* Even an alpha of 1 multiplies, as in PyTorch: an infinite part makes the other one NaN. */
 static ingot_pair complex_sum(ingot_call *c, const ingot_pair *in)
 {
     ingot_pair x = in[leading_operand(c)];
-    ingot_pair y = in[!leading_operand(c)];
+    ingot_pair alpha = {constant(c, row_primitive(c) == INGOT_ADD ? 1 : -1), constant(c, 0)};
     if (has_alpha(c))
-        y = complex_mul(c, ingot_read_arg(c, &c->args[ALPHA], c->dtype), y);
-    return (ingot_pair){ingot_binary(&c->builder, row_primitive(c), x.real, y.real),
-                        ingot_binary(&c->builder, row_primitive(c), x.imag, y.imag)};
+        alpha = signed_alpha(c);
+    ingot_pair y = complex_mul(c, alpha, in[!leading_operand(c)]);
+    return (ingot_pair){add(c, x.real, y.real), add(c, x.imag, y.imag)};
 }
 
 static ingot_value product(ingot_call *c, const ingot_value *in)
@@ -67,11 +82,12 @@ static ingot_pair complex_quotient(ingot_call *c, const ingot_pair *in)
     ingot_value first = where(c, wide, x.real, x.imag);
     ingot_value second = where(c, wide, x.imag, x.real);
     ingot_value real = mul(c, add(c, first, mul(c, second, ratio)), scale);
-    ingot_value imag = mul(c, sub(c, second, mul(c, first, ratio)), scale);
+    ingot_value turned = mul(c, first, ratio);
+    ingot_value imag =
+        mul(c, where(c, wide, sub(c, second, turned), sub(c, turned, second)), scale);
     ingot_value by_zero = both(c, wide, is_zero(c, large));
-    return (ingot_pair){
-        where(c, by_zero, divide(c, x.real, constant(c, 0)), real),
-        where(c, by_zero, divide(c, x.imag, constant(c, 0)), where(c, wide, imag, neg(c, imag)))};
+    return (ingot_pair){where(c, by_zero, divide(c, x.real, constant(c, 0)), real),
+                        where(c, by_zero, divide(c, x.imag, constant(c, 0)), imag)};
 }
 
 /* An integer division by zero raises, and a kernel cannot. */
@@ -159,7 +175,7 @@ static ingot_value power_of_number(ingot_call *c, const ingot_value *in)
 
 static ingot_value add_product(ingot_call *c, const ingot_value *in)
 {
-    return add(c, in[0], mul(c, mul(c, option(c, VALUE), in[1]), in[2]));
+    return multiply_add(c, mul(c, option(c, VALUE), in[1]), in[2], in[0]);
 }
 
 static ingot_value add_quotient(ingot_call *c, const ingot_value *in)

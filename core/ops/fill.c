@@ -71,8 +71,8 @@ static void lower_arange(ingot_call *c)
 
     ingot_tensor plan = ingot_plan(c, dtype, 1, &(int64_t){(int64_t)ceil(steps)});
     ingot_tensor out = ingot_output(c, &plan);
-    /* Whole numbers need no float64, which a GPU may lack. */
-    bool whole = start == floor(start) && step == floor(step);
+    /* Whole numbers need no float64, which a GPU may lack. No integer is -0, though. */
+    bool whole = start == floor(start) && step == floor(step) && !(start == 0 && signbit(start));
     c->dtype = whole ? INGOT_I64 : INGOT_F64;
     ingot_open(c, &plan, 0);
     ingot_value distance = mul(c, parameter(c, step), cast(c, position(c, 0), c->dtype));

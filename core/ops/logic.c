@@ -45,7 +45,7 @@ static ingot_value infinity_test(ingot_call *c, const ingot_value *in)
 
 static ingot_value sign_bit(ingot_call *c, const ingot_value *in)
 {
-    return is_negative(c, ingot_is_float(c->dtype) ? with_sign(c, constant(c, 1), in[0]) : in[0]);
+    return ingot_is_float(c->dtype) ? has_sign_bit(c, in[0]) : is_negative(c, in[0]);
 }
 
 static ingot_value extreme(ingot_call *c, const ingot_value *in)

@@ -67,9 +67,11 @@ static void record_loop(ingot_call *c, const product *p, const ingot_tensor *out
     ingot_tensor rows = ingot_unsqueeze(out, 1U << INNER);
     ingot_tensor box = rows;
     box.sizes[INNER] = x.sizes[INNER];
-    bool sums = box.sizes[INNER] > 1;
+    /* A sum starts from +0, but BLAS stores an outer product of matrices as it is, -0 included. */
+    bool sums = box.sizes[INNER] > 1 || c->row->variant != MATRICES || ingot_is_half(x.dtype) ||
+                box.sizes[ROWS] == 1 || box.sizes[COLUMNS] == 1;
 
-    ingot_open(c, &box, sums ? 1U << INNER : 0);
+    ingot_open(c, &box, 1U << INNER);
     ingot_pair a = ingot_read(c, &x, x.dtype);
     ingot_pair b = ingot_read(c, &y, y.dtype);
     ingot_pair term = has_imag(a) ? complex_mul(c, a, b) : real_pair(mul(c, a.real, b.real));

@@ -107,6 +107,9 @@ ingot_value ingot_unary(ingot_builder *b, ingot_opcode primitive, ingot_value x)
 ingot_value ingot_binary(ingot_builder *b, ingot_opcode primitive, ingot_value x, ingot_value y);
 ingot_value ingot_where(ingot_builder *b, ingot_value condition, ingot_value x, ingot_value y);
 
+/* x * y + z, of floats. */
+ingot_value ingot_fma(ingot_builder *b, ingot_value x, ingot_value y, ingot_value z);
+
 /* Converts, and rounds or wraps if `dtype` is narrow. */
 ingot_value ingot_cast(ingot_builder *b, ingot_value x, ingot_dtype dtype);
 

@@ -327,6 +327,14 @@ ingot_value ingot_where(ingot_builder *b, ingot_value condition, ingot_value x, 
                       .opcode = INGOT_WHERE, .type = b->instrs[x].type, .args = {condition, x, y}});
 }
 
+ingot_value ingot_fma(ingot_builder *b, ingot_value x, ingot_value y, ingot_value z)
+{
+    if (!takes(b, INGOT_FMA, x) || !is_value(b, y) || !is_value(b, z) ||
+        b->instrs[y].type != b->instrs[x].type || b->instrs[z].type != b->instrs[x].type)
+        return refuse(b);
+    return add(b, (ingot_instr){.opcode = INGOT_FMA, .type = b->instrs[x].type, .args = {x, y, z}});
+}
+
 ingot_value ingot_cast(ingot_builder *b, ingot_value x, ingot_dtype dtype)
 {
     if (!is_value(b, x) || (unsigned)dtype >= INGOT_C64)
@@ -348,7 +356,8 @@ ingot_value ingot_reinterpret(ingot_builder *b, ingot_value x)
     if (!is_value(b, x) || type == INGOT_BOOL)
         return refuse(b);
     if (ingot_is_float(type))
-        return add(b, make(INGOT_ENCODE, type == INGOT_F32 ? INGOT_I32 : INGOT_I64, x, 0, (int)type));
+        return add(b,
+                   make(INGOT_ENCODE, type == INGOT_F32 ? INGOT_I32 : INGOT_I64, x, 0, (int)type));
     return add(b, make(INGOT_DECODE, type == INGOT_I32 ? INGOT_F32 : INGOT_F64, x, 0, 0));
 }
 
@@ -358,7 +367,13 @@ ingot_value ingot_reduce(ingot_builder *b, ingot_opcode primitive, ingot_value x
                  primitive == INGOT_MAX || primitive == INGOT_AND || primitive == INGOT_OR;
     if (!folds || !takes(b, primitive, x))
         return refuse(b);
-    return b->reduced ? add(b, make(INGOT_REDUCE, b->instrs[x].type, x, 0, (int)primitive)) : x;
+    ingot_dtype type = b->instrs[x].type;
+    if (b->reduced)
+        return add(b, make(INGOT_REDUCE, type, x, 0, (int)primitive));
+    /* A sum starts from +0, so even that of one term is never -0. */
+    if (primitive == INGOT_ADD && ingot_is_float(type))
+        return ingot_binary(b, INGOT_ADD, x, ingot_const(b, type, 0));
+    return x;
 }
 
 static bool stores_are_ordered(const ingot_builder *b)

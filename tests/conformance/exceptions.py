@@ -2,8 +2,6 @@
 
 # By reason, the tests that are known to fail. They count as failures in the results.
 EXCEPTIONS = {
-    "For a singular matrix, stock multiplies -inf by 1+0j and gets a NaN imaginary part. "
-    "ingot's is 0": ["logdet-complex64"],
     "Terms cancel in the gradient over 3 elements, which is computed from bfloat16 statistics. The "
     "results differ by 5e-4": ["_native_batch_norm_legit-bfloat16"],
     "On short tensors, stock's bfloat16 `add` rounds `alpha * other` first. A variance by "

@@ -36,9 +36,11 @@ static void awkward_pairs(ingot_dtype dtype, ingot_tensor *x, ingot_tensor *y)
     *y = listed_tensor(dtype, values, SHAPE(1, count));
 }
 
+/* Not every CPU has a fused multiply-add. */
 static bool is_approximate(ingot_opcode primitive)
 {
-    return (primitive >= INGOT_EXP && primitive <= INGOT_DIGAMMA) || primitive == INGOT_POW;
+    return (primitive >= INGOT_EXP && primitive <= INGOT_DIGAMMA) || primitive == INGOT_POW ||
+           primitive == INGOT_FMA;
 }
 
 static void apply_all(ingot_tensor x, ingot_tensor y, bool approximate)
@@ -60,9 +62,10 @@ static void apply_all(ingot_tensor x, ingot_tensor y, bool approximate)
         for (int i = first; i < count && i < first + MOST_STORES; i++) {
             ingot_form form = ingot_opcodes[chosen[i]].form;
             ingot_store(b, &out[i],
-                        form == INGOT_UNARY    ? ingot_unary(b, chosen[i], u)
-                        : form == INGOT_SELECT ? ingot_where(b, ingot_cast(b, v, INGOT_BOOL), u, v)
-                                               : ingot_binary(b, chosen[i], u, v));
+                        form == INGOT_UNARY     ? ingot_unary(b, chosen[i], u)
+                        : form == INGOT_TERNARY ? ingot_fma(b, u, v, u)
+                        : form == INGOT_SELECT  ? ingot_where(b, ingot_cast(b, v, INGOT_BOOL), u, v)
+                                                : ingot_binary(b, chosen[i], u, v));
         }
         record();
     }

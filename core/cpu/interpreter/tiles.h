@@ -34,6 +34,8 @@ typedef void (*tile_function)(const tile_call *);
     DEFINE_TILE(name##_##type, type, v_##name##_##type(ARG(type, 0)))
 #define DEFINE_BINARY(TYPE, type, name) \
     DEFINE_TILE(name##_##type, type, v_##name##_##type(ARG(type, 0), ARG(type, 1)))
+#define DEFINE_TERNARY(TYPE, type, name) \
+    DEFINE_TILE(name##_##type, type, v_##name##_##type(ARG(type, 0), ARG(type, 1), ARG(type, 2)))
 #define DEFINE_COMPARE(TYPE, type, name) \
     DEFINE_TILE(name##_##type, bool, v_##name##_##type(ARG(type, 0), ARG(type, 1)))
 #define DEFINE_SELECT(TYPE, type, name) \

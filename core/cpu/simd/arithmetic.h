@@ -188,7 +188,7 @@ V_WIDE_BINARY(copysign, f64)
 V_DEFINE_WIDE_WHERE(i64)
 V_DEFINE_WIDE_WHERE(f64)
 
-/* a * b + c, rounded once where the instruction set can. Only approximations may use it. */
+/* a * b + c, rounded once where the instruction set can. */
 #if defined(V_AVX) || defined(V_NEON)
 #if __has_builtin(__builtin_elementwise_fma)
 #define V_FMA(suffix, shape) (c = __builtin_elementwise_fma(a, b, c))
@@ -214,6 +214,11 @@ V_INLINE vf64h v_fma_f64h(vf64h a, vf64h b, vf64h c)
 {
     V_FMA(pd, ".2d");
     return c;
+}
+
+V_INLINE vf64 v_fma_f64(vf64 a, vf64 b, vf64 c)
+{
+    return (vf64){v_fma_f64h(a.low, b.low, c.low), v_fma_f64h(a.high, b.high, c.high)};
 }
 
 /* For what no instruction set does in vectors: `result` is in terms of the scalars x and y. */

@@ -67,6 +67,7 @@ typedef double vf64;
     BINARY(min_##type, type, b < a || b != b ? b : a)                                              \
     BINARY(max_##type, type, b > a || b != b ? b : a)                                              \
     BINARY(copysign_##type, type, copysign(a, b))                                                  \
+    FUNCTION scalar v_fma_##type(scalar a, scalar b, scalar c) { return fma(a, b, c); }            \
     CONVERT(v_##type##_from_i32, scalar, int, (scalar)a)                                           \
     CONVERT(v_##type##_from_i64, scalar, long, (scalar)a)                                          \
     CONVERT(v_i32_from_##type, int, scalar,                                                        \

@@ -8,7 +8,7 @@ enum { TRIALS = 40000 / V_LANES };
 
 #define AS_OPERATION(id, ...) id,
 typedef enum { INGOT_PRIMITIVES(AS_OPERATION) } operation;
-typedef enum { UNARY, BINARY, COMPARE, SELECT } form;
+typedef enum { UNARY, BINARY, TERNARY, COMPARE, SELECT } form;
 
 typedef struct {
     const char *name;
@@ -20,6 +20,7 @@ typedef struct {
 
 #define CALL_UNARY(function, field) out->field = function(in[0].field)
 #define CALL_BINARY(function, field) out->field = function(in[0].field, in[1].field)
+#define CALL_TERNARY(function, field) out->field = function(in[0].field, in[1].field, in[2].field)
 #define CALL_COMPARE(function, field) out->as_bool = function(in[0].field, in[1].field)
 #define CALL_SELECT(function, field) out->field = function(in[2].as_bool, in[0].field, in[1].field)
 #define AS_RUNNER(TYPE, type, name, shape)                       \
@@ -111,6 +112,30 @@ static void test_primitive(const primitive *p)
             if (p->shape == COMPARE)
                 want = (number){.integer = want.integer || want.real != 0};
             expect(p->name, get_lane(&out, p->shape == COMPARE ? INGOT_BOOL : p->type, lane), want);
+        }
+    }
+}
+
+static double multiplied_and_added(ingot_dtype type, double a, double b, double c)
+{
+#if defined(V_AVX) || defined(V_NEON)
+    return type == INGOT_F32 ? fmaf((float)a, (float)b, (float)c) : fma(a, b, c);
+#else
+    return type == INGOT_F32 ? (float)a * (float)b + (float)c : a * b + c;
+#endif
+}
+
+static void test_fma(const primitive *p)
+{
+    for (int trial = 0; trial < TRIALS; trial++) {
+        lanes in[] = {random_lanes(p->type), random_lanes(p->type), random_lanes(p->type)};
+        lanes out;
+        p->run(&out, in);
+        for (int lane = 0; lane < V_LANES; lane++) {
+            double want = multiplied_and_added(p->type, get_lane(&in[0], p->type, lane).real,
+                                               get_lane(&in[1], p->type, lane).real,
+                                               get_lane(&in[2], p->type, lane).real);
+            expect(p->name, get_lane(&out, p->type, lane), (number){.real = want});
         }
     }
 }
@@ -230,7 +255,7 @@ static void test_exact(void)
 {
     for (int p = 0; p < COUNT(primitives); p++)
         if (!is_approximate(primitives[p].op))
-            test_primitive(&primitives[p]);
+            (primitives[p].op == FMA ? test_fma : test_primitive)(&primitives[p]);
     test_casts();
     test_folds();
     test_constants();
