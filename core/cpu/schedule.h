@@ -51,9 +51,14 @@ typedef struct {
 
 bool ingot_schedule_build(const ingot_ir *ir, ingot_arena *arena, ingot_schedule *out);
 
+static inline bool ingot_is_sum_of(const ingot_instr *instr, ingot_dtype type)
+{
+    return instr->opcode == INGOT_REDUCE && instr->detail == INGOT_ADD && instr->type == type;
+}
+
 static inline bool ingot_is_long_sum(const ingot_instr *instr)
 {
-    return instr->opcode == INGOT_REDUCE && instr->detail == INGOT_ADD && instr->type == INGOT_F32;
+    return ingot_is_sum_of(instr, INGOT_F32);
 }
 
 /* True if a gather or scatter has one offset for all lanes, and so moves a plain run of memory. */

@@ -148,6 +148,8 @@ static void print_finish(const printer *p, ingot_value value)
         PRINT("v_sum_along(c%d, a%d, carried)", value, value);
     else if (ingot_is_long_sum(instr))
         PRINT("v_sum_across(c%d[v], a%d[v])", value, value);
+    else if (ingot_is_sum_of(instr, INGOT_F64) && p->ir->along)
+        PRINT("v_sum_along_f64(a%d)", value);
     else if (p->ir->along)
         PRINT("v_fold_%s_%s(a%d)", ingot_opcodes[instr->detail].name, type_of(p, value), value);
     else

@@ -14,20 +14,31 @@ static ingot_value extreme(ingot_call *c, ingot_opcode primitive, ingot_value x)
     return fold(c, extreme_primitive(c, primitive), x);
 }
 
-/* The first place in the row, flattened, that holds `best`. A NaN is the best if there is one. */
-static ingot_value first_place(ingot_call *c, const ingot_fold *rows, ingot_value x,
-                               ingot_value best)
+/* A NaN is the best if there is one. */
+static ingot_value is_best(ingot_call *c, ingot_value x, ingot_value best)
 {
-    int64_t strides[INGOT_MAX_RANK] = {0};
-    for (int d = 0; d < rows->input->rank; d++)
-        if (rows->dims >> d & 1)
-            strides[d] = ingot_volume(rows->input->rank, rows->input->sizes,
-                                      rows->dims & ~ingot_first_dims(d + 1));
     ingot_value hit = equal(c, x, best);
-    if (ingot_is_float(c->dtype))
-        hit = either(c, hit, is_nan(c, x));
-    ingot_value place = ingot_iota(&c->builder, strides);
-    return fold(c, INGOT_MIN, where(c, hit, place, index_parameter(c, rows->count - 1)));
+    return ingot_is_float(c->dtype) ? either(c, hit, is_nan(c, x)) : hit;
+}
+
+/* The row's length if `hit` holds nowhere. An i32 where that fits, since its fold is quicker. */
+static ingot_value first_place(ingot_call *c, const ingot_fold *rows, ingot_value hit)
+{
+    ingot_dtype type = rows->count <= INT32_MAX ? INGOT_I32 : INGOT_I64;
+    ingot_value place = cast(c, ingot_fold_place(c, rows), type);
+    return fold(c, INGOT_MIN,
+                where(c, hit, place, ingot_param_int(&c->builder, type, rows->count)));
+}
+
+/* `best` with the sign of the element at `place`, the first to equal it, since 0 equals -0. */
+static ingot_value first_best(ingot_call *c, const ingot_fold *rows, ingot_value x,
+                              ingot_value best, ingot_value place)
+{
+    if (!ingot_is_float(c->dtype))
+        return best;
+    ingot_value negative = first_place(c, rows, both(c, is_best(c, x, best), has_sign_bit(c, x)));
+    ingot_value size = apply(c, INGOT_ABS, best);
+    return where(c, equal(c, negative, place), neg(c, size), size);
 }
 
 static void find_extreme(ingot_call *c, bool gives_value, bool gives_place)
@@ -40,10 +51,14 @@ static void find_extreme(ingot_call *c, bool gives_value, bool gives_place)
     ingot_open_fold(c, &rows);
     ingot_value x = load(c, rows.input);
     ingot_value best = extreme(c, row_primitive(c), x);
+    if (gives_place) {
+        ingot_value place = first_place(c, &rows, is_best(c, x, best));
+        store(c, &places, cast(c, place, INGOT_I64));
+        if (gives_value)
+            best = first_best(c, &rows, x, best, place);
+    }
     if (gives_value)
         store(c, &values, best);
-    if (gives_place)
-        store(c, &places, first_place(c, &rows, x, best));
     ingot_close(c);
 }
 
@@ -71,8 +86,15 @@ static void lower_range(ingot_call *c)
     ingot_tensor highs = ingot_fold_output(c, &rows, c->dtype);
     ingot_open_fold(c, &rows);
     ingot_value x = load(c, rows.input);
-    store(c, &lows, extreme(c, INGOT_MIN, x));
-    store(c, &highs, extreme(c, INGOT_MAX, x));
+    ingot_value low = extreme(c, INGOT_MIN, x);
+    ingot_value high = extreme(c, INGOT_MAX, x);
+    /* Only along a dimension does PyTorch go through the elements in order. */
+    if (ingot_find_arg(c, 'X') && ingot_is_float(c->dtype)) {
+        low = first_best(c, &rows, x, low, first_place(c, &rows, is_best(c, x, low)));
+        high = first_best(c, &rows, x, high, first_place(c, &rows, is_best(c, x, high)));
+    }
+    store(c, &lows, low);
+    store(c, &highs, high);
     ingot_close(c);
 }
 

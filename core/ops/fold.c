@@ -26,19 +26,12 @@ ingot_tensor ingot_fold_output(ingot_call *c, const ingot_fold *fold, ingot_dtyp
     return fold->keepdim ? out : ingot_unsqueeze(&out, fold->dims);
 }
 
-/* The second pass measures the first one's rounding error and takes it out, so that equal elements
- * have a variance of exactly 0 without float64. */
-ingot_moments ingot_moments_of(ingot_call *c, ingot_value x, int64_t count, ingot_value scale)
+ingot_value ingot_fold_place(ingot_call *c, const ingot_fold *fold)
 {
-    ingot_value n = parameter(c, (double)count);
-    ingot_value estimate = divide(c, total(c, x), n);
-    ingot_value deviation = sub(c, x, estimate);
-    if (scale != INGOT_NO_VALUE)
-        deviation = mul(c, deviation, scale);
-    ingot_value excess = total(c, deviation);
-    ingot_value error = divide(c, excess, n);
-    ingot_value squares = sub(c, total(c, square(c, deviation)), mul(c, excess, error));
-    if (scale != INGOT_NO_VALUE)
-        error = divide(c, error, scale);
-    return (ingot_moments){add(c, estimate, error), maximum(c, squares, constant(c, 0))};
+    int64_t strides[INGOT_MAX_RANK] = {0};
+    for (int d = 0; d < fold->input->rank; d++)
+        if (fold->dims >> d & 1)
+            strides[d] = ingot_volume(fold->input->rank, fold->input->sizes,
+                                      fold->dims & ~ingot_first_dims(d + 1));
+    return ingot_iota(&c->builder, strides);
 }

@@ -1,4 +1,4 @@
-/* fold.h: what reductions share: their dimensions, their results' shapes, and statistics. */
+/* fold.h: what reductions share: their dimensions and their results' shapes. */
 #ifndef INGOT_OPS_FOLD_H
 #define INGOT_OPS_FOLD_H
 
@@ -27,12 +27,7 @@ static inline ingot_value average(ingot_call *c, ingot_value x, int64_t count)
     return divide(c, total(c, x), parameter(c, (double)count));
 }
 
-typedef struct {
-    ingot_value mean;
-    ingot_value squares; /* the sum of the squared deviations */
-} ingot_moments;
-
-/* Each deviation is multiplied by `scale`, unless that is INGOT_NO_VALUE, before it is squared. */
-ingot_moments ingot_moments_of(ingot_call *c, ingot_value x, int64_t count, ingot_value scale);
+/* i64: the point's place in its row, flattened. */
+ingot_value ingot_fold_place(ingot_call *c, const ingot_fold *fold);
 
 #endif

@@ -1,9 +1,12 @@
 /* norm.c: batch, layer and group normalisation, forward and backward. */
-#include "ops/fold.h"
+#include <math.h>
+
+#include "ops/moments.h"
 
 /* A normalisation. Every tensor is viewed so that it broadcasts to `input`, and one that is absent
  * or not asked for has no buffer. */
 typedef struct {
+    enum { BATCH_NORM, LAYER_NORM, GROUP_NORM } kind;
     ingot_tensor input, weight, bias, mean, rstd;
     unsigned dims;       /* that the statistics are taken over */
     unsigned shared;     /* that the weight and bias are the same along */
@@ -55,50 +58,110 @@ static ingot_value weighted(ingot_call *c, const norm *n, ingot_value x)
     return n->weight.buffer ? mul(c, x, load(c, &n->weight)) : x;
 }
 
+/* Without a bias PyTorch adds 0, which turns -0 into 0. */
 static void store_normalised(ingot_call *c, const norm *n, const ingot_tensor *out,
-                             ingot_value centred, ingot_value rstd)
+                             ingot_value deviation, ingot_value rstd)
 {
-    ingot_value y = weighted(c, n, mul(c, centred, rstd));
-    store(c, out, n->bias.buffer ? add(c, y, load(c, &n->bias)) : y);
+    ingot_value bias = n->bias.buffer ? load(c, &n->bias) : constant(c, 0);
+    /* A row's one weight goes into rstd first: by running statistics, deviation * rstd has no
+     * bound, and the weight may bring it back into range. */
+    if (n->weight.buffer && n->kind != BATCH_NORM)
+        store(c, out, multiply_add(c, mul(c, deviation, rstd), load(c, &n->weight), bias));
+    else
+        store(c, out, multiply_add(c, deviation, weighted(c, n, rstd), bias));
+}
+
+/* A short row spends much of its time waiting for divisions, so this multiplies. */
+static ingot_value per_element(ingot_call *c, const norm *n, ingot_value x)
+{
+    return mul(c, x, parameter(c, 1 / (double)row_length(n)));
+}
+
+static ingot_value rstd_of(ingot_call *c, const norm *n, const ingot_moments *moments)
+{
+    if (moments->unit == INGOT_NO_VALUE)
+        return inverse_deviation(c, per_element(c, n, moments->squares), c->count - 1);
+    double length = (double)row_length(n);
+    ingot_value variance = ingot_variance(c, moments, length);
+    return where(c, is_infinite(c, variance),
+                 reciprocal(c, ingot_standard_deviation(c, moments, length)),
+                 inverse_deviation(c, variance, c->count - 1));
 }
 
 /* Opens a node that normalises by the rows' own statistics, with the last argument as epsilon. */
-static ingot_moments open_forward(ingot_call *c, const norm *n, const ingot_tensor *out)
+static ingot_moments open_forward(ingot_call *c, const norm *n, const ingot_tensor *out,
+                                  ingot_range range)
 {
     ingot_open(c, &n->input, n->dims);
     ingot_value x = load(c, &n->input);
-    ingot_moments moments = ingot_moments_of(c, x, row_length(n), INGOT_NO_VALUE);
-    ingot_value variance = divide(c, moments.squares, parameter(c, (double)row_length(n)));
-    ingot_value rstd = inverse_deviation(c, variance, c->count - 1);
-    store_normalised(c, n, out, sub(c, x, moments.mean), rstd);
-    store(c, &n->mean, moments.mean);
+    ingot_moments moments = ingot_moments_of(c, x, row_length(n), range);
+    ingot_value mean = moments.mean;
+    ingot_value rstd = rstd_of(c, n, &moments);
+    /* A row whose squares overflowed has an rstd of 0, and so normalises to zeros. Its mean is left
+     * in, since the difference could overflow too, and infinity times 0 is NaN. */
+    ingot_value overflowed = equal(c, moments.squares, constant(c, HUGE_VAL));
+    store_normalised(c, n, out, sub(c, x, unless(c, overflowed, mean)), rstd);
+    /* But for a batch, PyTorch updates a running mean, which turns an infinity into NaN. */
+    store(c, &n->mean, n->kind == BATCH_NORM ? mean : add(c, mean, sub(c, mean, mean)));
     store(c, &n->rstd, rstd);
     return moments;
 }
 
-static ingot_value standardised(ingot_call *c, const norm *n, ingot_value rstd)
+/* What open_forward subtracts from a row, by statistics that were stored earlier. */
+static ingot_value stored_centre(ingot_call *c, const norm *n, ingot_value rstd)
 {
-    return mul(c, sub(c, load(c, &n->input), load(c, &n->mean)), rstd);
+    ingot_value mean = load(c, &n->mean);
+    return unless(c, both(c, is_zero(c, rstd), is_finite(c, mean)), mean);
 }
 
-/* Takes out of a gradient the parts that only move the row's mean and variance. */
-static ingot_value projected(ingot_call *c, const norm *n, ingot_value grad, ingot_value standard)
+static ingot_value standardised(ingot_call *c, const norm *n, ingot_value rstd)
 {
-    ingot_value stretch = mul(c, standard, average(c, mul(c, grad, standard), row_length(n)));
-    return sub(c, sub(c, grad, average(c, grad, row_length(n))), stretch);
+    return mul(c, sub(c, load(c, &n->input), stored_centre(c, n, rstd)), rstd);
+}
+
+/* The part of a gradient that only moves the row's mean and variance:
+ * level + slope * (input - centre). */
+typedef struct {
+    ingot_value level, slope, centre;
+} trend;
+
+static trend trend_of(ingot_call *c, const norm *n, ingot_value grad, ingot_value rstd)
+{
+    ingot_value stretch = total(c, mul(c, grad, standardised(c, n, rstd)));
+    return (trend){average(c, grad, row_length(n)), mul(c, per_element(c, n, stretch), rstd),
+                   stored_centre(c, n, rstd)};
+}
+
+/* PyTorch's layer and group norms centre their sums, not the terms. That is less accurate, so it is
+ * followed only for an infinite gradient, where it decides between NaN and an infinity. */
+static trend uncentred_if_infinite(ingot_call *c, const norm *n, ingot_value grad, trend t)
+{
+    ingot_value infinite = is_infinite(c, t.level);
+    ingot_value slope =
+        sub(c, total(c, mul(c, grad, load(c, &n->input))), mul(c, t.level, t.centre));
+    return (trend){where(c, infinite, sub(c, t.level, mul(c, slope, t.centre)), t.level),
+                   where(c, infinite, slope, t.slope), unless(c, infinite, t.centre)};
+}
+
+static ingot_value without_trend(ingot_call *c, const norm *n, ingot_value grad, trend t)
+{
+    return multiply_add(c, sub(c, load(c, &n->input), t.centre), neg(c, t.slope),
+                        sub(c, grad, t.level));
 }
 
 typedef struct {
     ingot_tensor output, input, weight, bias;
 } gradients;
 
-static void store_affine_gradients(ingot_call *c, const gradients *grads, ingot_value grad,
-                                   ingot_value standard)
+static ingot_value weight_gradient(ingot_call *c, const norm *n, ingot_value grad)
 {
-    if (grads->weight.buffer)
-        store(c, &grads->weight, total(c, mul(c, grad, standard)));
-    if (grads->bias.buffer)
-        store(c, &grads->bias, total(c, grad));
+    ingot_value sum = total(c, mul(c, grad, standardised(c, n, load(c, &n->rstd))));
+    if (n->kind != GROUP_NORM)
+        return sum;
+    /* Here too PyTorch centres sums, which may turn an infinity into NaN. */
+    ingot_value uncentred = total(
+        c, multiply_add(c, grad, load(c, &n->input), neg(c, mul(c, grad, load(c, &n->mean)))));
+    return where(c, both(c, is_infinite(c, sum), is_nan(c, uncentred)), uncentred, sum);
 }
 
 /* For a weight that varies within rows. */
@@ -108,13 +171,17 @@ static void record_backward(ingot_call *c, const norm *n, const gradients *grads
         ingot_open(c, &n->input, n->dims);
         ingot_value rstd = load(c, &n->rstd);
         ingot_value grad = weighted(c, n, load(c, &grads->output));
-        store(c, &grads->input, mul(c, projected(c, n, grad, standardised(c, n, rstd)), rstd));
+        trend t = uncentred_if_infinite(c, n, grad, trend_of(c, n, grad, rstd));
+        store(c, &grads->input, mul(c, without_trend(c, n, grad, t), rstd));
         ingot_close(c);
     }
     if (grads->weight.buffer || grads->bias.buffer) {
         ingot_open(c, &n->input, n->shared);
         ingot_value grad = load(c, &grads->output);
-        store_affine_gradients(c, grads, grad, standardised(c, n, load(c, &n->rstd)));
+        if (grads->weight.buffer)
+            store(c, &grads->weight, weight_gradient(c, n, grad));
+        if (grads->bias.buffer)
+            store(c, &grads->bias, total(c, grad));
         ingot_close(c);
     }
 }
@@ -137,7 +204,7 @@ static ingot_tensor output_like(ingot_call *c, const ingot_tensor *input, ingot_
 
 static bool describe_batch(ingot_call *c, norm *n, int input)
 {
-    *n = (norm){.input = c->args[input].tensor};
+    *n = (norm){.kind = BATCH_NORM, .input = c->args[input].tensor};
     n->dims = n->shared = ingot_first_dims(n->input.rank) & ~2U;
     return ingot_require(c, n->input.rank >= 2) && choose_dtypes(c, n, input + 1);
 }
@@ -186,12 +253,15 @@ static void lower_batch_norm(ingot_call *c)
     if (training) {
         n.mean = spread_output(c, &n, n.dims, false);
         n.rstd = spread_output(c, &n, n.dims, false);
-        ingot_moments moments = open_forward(c, &n, &out);
+        /* PyTorch's kernel for an input in no memory format squares in float64. */
+        bool is_wide = c->dtype == INGOT_F32 && !is_in_some_format(&n.input);
+        ingot_moments moments =
+            open_forward(c, &n, &out, is_wide ? INGOT_RANGE_WIDE : INGOT_RANGE_FULL);
         if (means.buffer) {
-            ingot_value freedom = parameter(c, (double)(row_length(&n) - 1));
+            double freedom = (double)(row_length(&n) - 1);
             double momentum = ingot_real(c, MOMENTUM);
             update_running(c, &means, moments.mean, momentum);
-            update_running(c, &variances, divide(c, moments.squares, freedom), momentum);
+            update_running(c, &variances, ingot_variance(c, &moments, freedom), momentum);
         }
     } else {
         ingot_tensor nothing = ingot_contiguous(n.precise, 1, &(int64_t){0});
@@ -199,7 +269,8 @@ static void lower_batch_norm(ingot_call *c)
         ingot_output(c, &nothing);
         ingot_open(c, &n.input, 0);
         ingot_value rstd = inverse_deviation(c, load(c, &variances), EPSILON);
-        store_normalised(c, &n, &out, sub(c, load(c, &n.input), load(c, &means)), rstd);
+        n.mean = means;
+        store_normalised(c, &n, &out, sub(c, load(c, &n.input), stored_centre(c, &n, rstd)), rstd);
     }
     ingot_close(c);
 }
@@ -232,12 +303,21 @@ static void lower_batch_norm_backward(ingot_call *c)
     ingot_value rstd = load(c, &spread);
     if (!training)
         rstd = inverse_deviation(c, rstd, EPSILON);
-    ingot_value standard = standardised(c, &n, rstd);
     if (grads.input.buffer) {
-        ingot_value moved = training ? projected(c, &n, grad, standard) : grad;
-        store(c, &grads.input, mul(c, moved, weighted(c, &n, rstd)));
+        ingot_value rest =
+            training ? without_trend(c, &n, grad, trend_of(c, &n, grad, rstd)) : grad;
+        store(c, &grads.input, weighted(c, &n, mul(c, rest, rstd)));
     }
-    store_affine_gradients(c, &grads, grad, standard);
+    if (grads.weight.buffer && training) {
+        store(c, &grads.weight, total(c, mul(c, grad, standardised(c, &n, rstd))));
+    } else if (grads.weight.buffer) {
+        /* Running statistics do not bound deviation * rstd, which could overflow where the
+         * gradient is 0. */
+        ingot_value deviation = sub(c, load(c, &n.input), load(c, &n.mean));
+        store(c, &grads.weight, mul(c, total(c, mul(c, grad, deviation)), rstd));
+    }
+    if (grads.bias.buffer)
+        store(c, &grads.bias, total(c, grad));
     ingot_close(c);
 }
 
@@ -247,7 +327,7 @@ static void lower_batch_norm_backward(ingot_call *c)
 static bool describe_layer(ingot_call *c, norm *n, int input, int weight)
 {
     const ingot_arg *shape = &c->args[input + 1];
-    *n = (norm){.input = c->args[input].tensor};
+    *n = (norm){.kind = LAYER_NORM, .input = c->args[input].tensor};
     if (!ingot_require(c, shape->count >= 1 && shape->count <= n->input.rank))
         return false;
     n->shared = ingot_first_dims(n->input.rank - shape->count);
@@ -268,7 +348,7 @@ static void lower_layer_norm(ingot_call *c)
     ingot_tensor out = output_like(c, &n.input, INGOT_CONTIGUOUS);
     n.mean = spread_output(c, &n, n.dims, true);
     n.rstd = spread_output(c, &n, n.dims, true);
-    open_forward(c, &n, &out);
+    open_forward(c, &n, &out, INGOT_RANGE_PLAIN);
     ingot_close(c);
 }
 
@@ -331,7 +411,8 @@ static bool describe_groups(ingot_call *c, norm *n, int input, int weight, int c
                               ingot_suggest_format(x) == INGOT_CONTIGUOUS))
         return false;
     int64_t sizes[] = {x->sizes[0], groups, channels / groups, ingot_integer(c, counts + 2)};
-    *n = (norm){.input = ingot_plan(c, x->dtype, GROUPED_RANK, sizes),
+    *n = (norm){.kind = GROUP_NORM,
+                .input = ingot_plan(c, x->dtype, GROUPED_RANK, sizes),
                 .dims = 1U << CHANNEL | 1U << PLACE,
                 .shared = 1U << SAMPLE | 1U << PLACE};
     n->input = regroup(c, n, x, 0);
@@ -349,7 +430,7 @@ static void lower_group_norm(ingot_call *c)
     ingot_tensor out = grouped_output(c, &n, &c->args[INPUT].tensor, c->dtype, 0);
     n.mean = spread_output(c, &n, n.dims, false);
     n.rstd = spread_output(c, &n, n.dims, false);
-    open_forward(c, &n, &out);
+    open_forward(c, &n, &out, INGOT_RANGE_PLAIN);
     ingot_close(c);
 }
 

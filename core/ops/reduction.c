@@ -1,7 +1,8 @@
 /* reduction.c: sums, products, statistics and norms over dimensions. */
 #include <math.h>
 
-#include "ops/fold.h"
+#include "ops/exponent.h"
+#include "ops/moments.h"
 #include "ops/promotion.h"
 
 static ingot_value sum(ingot_call *c, const ingot_value *in)
@@ -9,7 +10,12 @@ static ingot_value sum(ingot_call *c, const ingot_value *in)
     return total(c, in[0]);
 }
 
-/* Applies the row's formula to the input, converted to `dtype`, or to each of its parts. */
+static ingot_pair complex_sum(ingot_call *c, const ingot_pair *in)
+{
+    return (ingot_pair){total(c, in[0].real), total(c, in[0].imag)};
+}
+
+/* Applies the row's formula to the input, converted to `dtype`. */
 static void reduce_in(ingot_call *c, ingot_dtype dtype)
 {
     ingot_fold fold = ingot_fold_of(c);
@@ -22,10 +28,9 @@ static void reduce_in(ingot_call *c, ingot_dtype dtype)
     }
     ingot_open_fold(c, &fold);
     ingot_pair x = ingot_read(c, fold.input, c->dtype);
-    ingot_pair result = real_pair(c->row->formula(c, &x.real));
-    if (has_imag(x))
-        result.imag = c->row->formula(c, &x.imag);
-    ingot_write(c, &out, result);
+    ingot_write(c, &out,
+                has_imag(x) ? c->row->complex_formula(c, &x)
+                            : real_pair(c->row->formula(c, &x.real)));
     ingot_close(c);
 }
 
@@ -45,14 +50,48 @@ static ingot_value sum_of_numbers(ingot_call *c, const ingot_value *in)
     return total(c, unless(c, is_nan(c, in[0]), in[0]));
 }
 
+/* Adds the factors' exponents, and the logarithms of what is left of them, which is near 1. No
+ * order of doing that overflows or underflows. */
+static ingot_value product_by_logarithms(ingot_call *c, ingot_value x)
+{
+    ingot_value size = apply(c, INGOT_ABS, x);
+    ingot_value exponent = exponent_of(c, scaled(c, M_SQRT2, size));
+    ingot_value logarithm =
+        total(c, apply(c, INGOT_LOG, mul(c, size, power_of_two(c, neg(c, exponent)))));
+    ingot_value doublings = apply(c, INGOT_ROUND, scaled(c, M_LOG2E, logarithm));
+    doublings = where(c, is_finite(c, logarithm), doublings, constant(c, 0));
+    ingot_value rest = apply(c, INGOT_EXP, sub(c, logarithm, scaled(c, M_LN2, doublings)));
+    return with_sign(c, times_power_of_two(c, rest, add(c, total(c, exponent), doublings)),
+                     fold(c, INGOT_MUL, with_sign(c, constant(c, 1), x)));
+}
+
+/* Plain multiplication is exact for whole numbers, so it stands unless a part of it left the range:
+ * one lane may overflow while another holds 0. */
 static ingot_value product(ingot_call *c, const ingot_value *in)
 {
-    return fold(c, INGOT_MUL, in[0]);
+    int64_t count = ingot_fold_of(c).count;
+    ingot_value plain = fold(c, INGOT_MUL, in[0]);
+    if (!ingot_is_float(c->dtype) || count <= 2)
+        return plain;
+    ingot_value safe = product_by_logarithms(c, in[0]);
+    double rounding = fmin(4 * ((double)count + 4) / float_format(c).unit, 0.25);
+    ingot_value size =
+        minimum(c, apply(c, INGOT_ABS, safe), constant(c, ingot_greatest_finite(c->dtype)));
+    ingot_value gap = apply(c, INGOT_ABS, sub(c, apply(c, INGOT_ABS, plain), size));
+    ingot_value strays = less(c, mul(c, parameter(c, rounding), size), gap);
+    return where(c, either(c, strays, apply(c, INGOT_NOT, is_finite(c, plain))), safe, plain);
 }
 
 static ingot_value mean(ingot_call *c, const ingot_value *in)
 {
     return average(c, in[0], ingot_fold_of(c).count);
+}
+
+/* PyTorch divides by a complex count, so a part that is not finite makes the other one NaN. */
+static ingot_pair complex_mean(ingot_call *c, const ingot_pair *in)
+{
+    ingot_pair parts = {mean(c, &in[0].real), mean(c, &in[0].imag)};
+    return complex_mul(c, parts, (ingot_pair){constant(c, 1), constant(c, 0)});
 }
 
 static ingot_value log_sum_exp(ingot_call *c, const ingot_value *in)
@@ -89,13 +128,12 @@ static void lower_truth(ingot_call *c)
 
 enum { TAKES_ROOT = 1, WITH_MEAN = 2 };
 
-/* Stock squares in float64. A power of two keeps the squares within float32, and rounds nothing. */
-static ingot_value scale_for_squares(ingot_call *c, ingot_value x)
+/* PyTorch updates a running mean, which any element after an infinite one turns into NaN. */
+static ingot_value running_mean(ingot_call *c, const ingot_fold *rows, ingot_value x,
+                                ingot_value mean)
 {
-    ingot_value peak = fold(c, INGOT_MAX, apply(c, INGOT_ABS, x));
-    ingot_value raised =
-        where(c, less(c, peak, constant(c, 0x1p-32)), constant(c, 0x1p64), constant(c, 1));
-    return where(c, less(c, constant(c, 0x1p44), peak), constant(c, 0x1p-72), raised);
+    ingot_value is_last = equal(c, ingot_fold_place(c, rows), index_parameter(c, rows->count - 1));
+    return add(c, mean, total(c, unless(c, is_last, sub(c, x, x))));
 }
 
 static void lower_variance(ingot_call *c)
@@ -110,14 +148,14 @@ static void lower_variance(ingot_call *c)
     ingot_tensor means = c->row->variant & WITH_MEAN ? ingot_fold_output(c, &rows, c->dtype) : out;
     ingot_open_fold(c, &rows);
     ingot_value x = load(c, rows.input);
-    ingot_value scale = scale_for_squares(c, x);
-    ingot_moments moments = ingot_moments_of(c, x, rows.count, scale);
-    ingot_value variance = divide(c, moments.squares, parameter(c, freedom));
-    ingot_value spread =
-        c->row->variant & TAKES_ROOT ? apply(c, INGOT_SQRT, variance) : divide(c, variance, scale);
-    store(c, &out, divide(c, spread, scale));
+    /* PyTorch squares in float64. */
+    ingot_moments moments = ingot_moments_of(
+        c, x, rows.count, c->dtype == INGOT_F64 ? INGOT_RANGE_FULL : INGOT_RANGE_WIDE);
+    store(c, &out,
+          c->row->variant & TAKES_ROOT ? ingot_standard_deviation(c, &moments, freedom)
+                                       : ingot_variance(c, &moments, freedom));
     if (c->row->variant & WITH_MEAN)
-        store(c, &means, moments.mean);
+        store(c, &means, running_mean(c, &rows, x, moments.mean));
     ingot_close(c);
 }
 
@@ -170,15 +208,15 @@ enum { ON_SUMMABLE = ON_NUMBERS | ON_COMPLEX, ON_MULTIPLIABLE = ON_INTEGERS | ON
 #define VARIANCE(names, how) {names, "TrfK", lower_variance, ON_FLOATS, .variant = (how)}
 
 const ingot_row ingot_reduction_rows[] = {
-    {"sum", "Td", lower_widening_reduction, ON_SUMMABLE, .formula = sum},
+    {"sum", "Td", lower_widening_reduction, ON_SUMMABLE, .formula = sum, complex_sum},
     {"sum.dim_IntList sum.IntList_out", "TrKd", lower_widening_reduction, ON_SUMMABLE,
-     .formula = sum},
+     .formula = sum, complex_sum},
     {"nansum nansum.out", "TrKd", lower_reduction, ON_FLOATS, .formula = sum_of_numbers},
     {"prod", "Td", lower_widening_reduction, ON_MULTIPLIABLE, .formula = product},
     {"prod.dim_int prod.int_out", "TXKd", lower_widening_reduction, ON_MULTIPLIABLE,
      .formula = product},
-    {"mean", "Td", lower_reduction, ON_INEXACT, .formula = mean},
-    {"mean.dim mean.out", "TrKd", lower_reduction, ON_INEXACT, .formula = mean},
+    {"mean", "Td", lower_reduction, ON_INEXACT, .formula = mean, complex_mean},
+    {"mean.dim mean.out", "TrKd", lower_reduction, ON_INEXACT, .formula = mean, complex_mean},
     {"logsumexp logsumexp.out", "TRK", lower_reduction, ON_FLOATS, .formula = log_sum_exp},
     TRUTH("all", INGOT_AND),
     TRUTH("any", INGOT_OR),

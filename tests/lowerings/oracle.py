@@ -8,9 +8,8 @@ from torch.testing._comparison import default_tolerances
 
 from lowerings.calls import tensors_in
 
-# An infinite input gives stock's means and products NaN or an infinity, by the order that it
-# works in. The same goes for the parts of complex results.
-ORDER_DECIDES_NAN = re.compile("(var|std)_mean|native_.*_norm")
+# Stock's vector loops and scalar tails disagree about NaN in these. The device follows the loops.
+TAILS_DIFFER = re.compile("(hardswish|hardtanh|::elu|shrink)_backward")
 
 
 def attempt(call):
@@ -36,11 +35,25 @@ def far_from(got, wanted, slack=0.0):
     return ~torch.isclose(widen(got), widen(wanted), rtol, atol + slack, equal_nan=True)
 
 
+def lengthen(tensor):
+    """Each element becomes a row that fills whole vectors."""
+    return tensor[..., None].expand(*tensor.shape, 128).contiguous()
+
+
+def scales_by_infinity(call):
+    """Stock spreads a norm layer's infinite weight or saved value over sums, which may give NaN."""
+    data = "grad_out" if "grad_out" in call.arguments else "input"
+    others = tensors_in([value for name, value in call.arguments.items() if name != data])
+    return re.search("native_.*_norm", call.op.name()) and any(t.isinf().any() for t in others)
+
+
 def wrong_elements(call, position, got, wanted):
     """Where stock itself loses accuracy, it is enough to be as near to the truth as it is."""
     wrong = far_from(got, wanted)
-    if got.is_complex() or ORDER_DECIDES_NAN.search(call.op.name()):
+    if scales_by_infinity(call):
         wrong &= got.isfinite() | wanted.isfinite()
+    if wrong.any() and TAILS_DIFFER.search(call.op.name()):
+        wrong &= far_from(got, attempt(call.map_tensors(lengthen).on("cpu"))[position][..., 0])
     if wrong.any() and (got.is_floating_point() or got.is_complex()):
         exact = attempt(call.map_tensors(widen).on("cpu"))
         if isinstance(exact, list):

@@ -178,10 +178,7 @@ UNSUITED = {
     "native_batch_norm": RESHAPING,
     "softmax_backward": RESHAPING,
     "embedding_dense_backward": {stray_indices, *RESHAPING},
-    # Their vector loops and scalar tails disagree about NaN.
-    "hardswish_backward": {special_values},
-    "::elu_backward": {special_values},
-    "shrink_backward": {special_values},
+    # Its vector loop and scalar tail disagree about NaN.
     "_fused_adam": {special_values},
     # oneDNN refuses to broadcast.
     "gelu_backward": RESHAPING,

@@ -65,6 +65,8 @@ static void reduce(const machine *m, const ingot_action *action, tile_call *call
         for (int64_t i = 0; i < call->vectors; i++)
             runs[i] = along ? v_sum_along(totals[i], runs[i], m->carried)
                             : v_sum_across(totals[i], runs[i]);
+    } else if (along && ingot_is_sum_of(instr, INGOT_F64)) {
+        *(vf64 *)call->result = v_sum_along_f64(*(const vf64 *)call->result);
     } else if (along) {
         tile_reductions[instr->detail][instr->type].finish(call);
     }
