@@ -26,6 +26,8 @@ check(lambda x, w: x @ w.t(), (3, 100), (2001, 100))
 check(lambda x: x.sum(0), (70, 9001))
 check(lambda x: x.softmax(0), (70, 9001))
 check(lambda x: x - x.mean((0, 2), keepdim=True), (5, 3, 9, 2501))
+check(lambda x, y: x.lerp(y, 0.3).add(y, alpha=0.7).prod(1), (2001, 21), (21,))
+check(lambda x: torch.nn.functional.layer_norm(x, [45]) * (x * 1e30).std(0) / 1e30, (2001, 45))
 check(lambda x, y: x * y + 1, (50_000, 7), (7,))
 check(lambda x: x.t().contiguous(), (301, 1027))
 check(lambda x, y: (x[:, None] < y) & (y > 0), (9,), (20_011,))
@@ -86,6 +88,23 @@ def test_half_scatters_keep_growing(device, dtype, add):
     sums, terms = (torch.ones(count, 5, dtype=dtype, device=device) for count in (3, len(rows)))
     wanted = (rows.bincount() + 1).to(dtype)[:, None].expand(3, 5)
     assert_same(add(sums, put(rows, device), terms).cpu(), wanted)
+
+
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda table, rows, terms: table.index_add_(0, rows, terms),
+        lambda table, rows, terms: table.scatter_add_(0, rows[:, None].expand_as(terms), terms),
+    ],
+)
+def test_adding_to_rows_of_a_half_table_does_not_copy_it(device, add):
+    operands = noise(4096, 512).bfloat16(), integers(9, 20), noise(20, 512).bfloat16()
+    table, rows, terms = (put(operand, device) for operand in operands)
+    torch.ingot.synchronize()
+    torch.ingot.reset_peak_memory_stats()
+    found = add(table, rows, terms).cpu()
+    assert torch.ingot.max_memory_allocated() - torch.ingot.memory_allocated() < table.nbytes // 8
+    assert_same(found, add(*operands))
 
 
 @pytest.mark.parametrize("size", [10, 100_000])
