@@ -67,6 +67,7 @@ typedef double vf64;
     BINARY(min_##type, type, b < a || b != b ? b : a)                                              \
     BINARY(max_##type, type, b > a || b != b ? b : a)                                              \
     BINARY(copysign_##type, type, copysign(a, b))                                                  \
+    FUNCTION scalar v_fma_##type(scalar a, scalar b, scalar c) { return fma(a, b, c); }            \
     CONVERT(v_##type##_from_i32, scalar, int, (scalar)a)                                           \
     CONVERT(v_##type##_from_i64, scalar, long, (scalar)a)                                          \
     CONVERT(v_i32_from_##type, int, scalar,                                                        \
@@ -124,8 +125,14 @@ DEFINE_ACCESS(_i64, vi64, ulong, v_bits_i64(a), a)
 DEFINE_ACCESS(_f16, vf32, ushort, decode_f16(a), encode_f16(a))
 DEFINE_ACCESS(_bf16, vf32, ushort, v_bits_f32((uint)a << 16), encode_bf16(a))
 DEFINE_ACCESS(_f32, vf32, uint, v_bits_f32(a), v_raw_f32(a))
+CONVERT(v_to_bits_f16, int, float, (int)encode_f16(a))
+CONVERT(v_to_bits_bf16, int, float, (int)encode_bf16(a))
+CONVERT(v_to_bits_f32, int, float, BITS_AS(int, a))
+CONVERT(v_from_bits_f32, float, int, BITS_AS(float, a))
 #ifdef USES_F64
 DEFINE_ACCESS(_f64, vf64, ulong, v_bits_f64(a), v_raw_f64(a))
+CONVERT(v_to_bits_f64, long, double, BITS_AS(long, a))
+CONVERT(v_from_bits_f64, double, long, BITS_AS(double, a))
 #endif
 // clang-format on
 
