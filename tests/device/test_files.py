@@ -117,6 +117,12 @@ def test_checkpoints_open_without_ingot(device, tmp_path):
     assert run.stdout == "False\n", run.stderr
 
 
+def test_a_sparse_tensor_is_checked_as_it_is_loaded(device):
+    x = torch.eye(3, device=device).to_sparse()
+    with torch.sparse.check_sparse_tensor_invariants():
+        assert_same(fetch(saved_and_loaded(x).to_dense(), device), torch.eye(3))
+
+
 def test_safetensors_load_onto_the_device(device, tmp_path):
     def contents(dev):
         return {"weight": put(noise(3, 4), dev) * 2, "count": torch.arange(3, device=dev)}

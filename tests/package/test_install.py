@@ -109,7 +109,7 @@ def test_upgrading_pytorch_rebuilds_the_binding(environment, stock_likelihood):
     assert "compiling" not in after.stderr
 
     tests = CHECKOUT / "tests"
-    near_pytorch = "autocast beside_mps distributed files interchange memory module seeds sharing"
+    near_pytorch = "autocast distributed files interchange memory module seeds sharing"
     near_pytorch += " timing tracing training"
     on_the_device = ["cases", "released", *(f"device/test_{n}.py" for n in near_pytorch.split())]
     as_cuda = ("test_files.py", "test_gpu_modules.py", "test_naming.py", "test_pytorch_features.py")

@@ -29,8 +29,8 @@ def test_map_location(where):
 def test_a_checkpoint_from_a_gpu(tag, zipped):
     with mock.patch("torch.serialization.location_tag", return_value=tag):
         torch.save(VALUES, "file", _use_new_zipfile_serialization=zipped)
-    assert_on_ingot(torch.load("file"))
-    assert torch.load("file", map_location="cpu").is_cpu
+    assert_on_ingot(torch.load("file", weights_only=zipped))
+    assert torch.load("file", map_location="cpu", weights_only=zipped).is_cpu
 
 
 def test_round_trip():

@@ -211,6 +211,8 @@ void register_fallback()
     for (const char *name : host_composites)
         if (const auto op = find_op(name); op && can_override(*op, device_key))
             add_kernel(*op, device_key, boxed<run_on_host>());
+    // It calls a kernel that only PyTorch's own devices have, and has no result to differentiate.
+    add_kernel("_validate_sparse_coo_tensor_args", device_key, boxed<run_on_host>());
 }
 
 } // namespace ingot
