@@ -42,12 +42,4 @@ static inline ingot_value power_of_two(ingot_call *c, ingot_value k)
     return ingot_reinterpret(&c->builder, cast(c, field, format.bits));
 }
 
-/* x 2^k, for an x near 1 and any whole k. Two steps reach from the denormals to infinity. */
-static inline ingot_value times_power_of_two(ingot_call *c, ingot_value x, ingot_value k)
-{
-    ingot_value first = normal_exponent(c, apply(c, INGOT_FLOOR, scaled(c, 0.5, k)));
-    ingot_value second = normal_exponent(c, sub(c, k, first));
-    return mul(c, mul(c, x, power_of_two(c, first)), power_of_two(c, second));
-}
-
 #endif

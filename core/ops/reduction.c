@@ -1,7 +1,6 @@
 /* reduction.c: sums, products, statistics and norms over dimensions. */
 #include <math.h>
 
-#include "ops/exponent.h"
 #include "ops/moments.h"
 #include "ops/promotion.h"
 
@@ -50,36 +49,23 @@ static ingot_value sum_of_numbers(ingot_call *c, const ingot_value *in)
     return total(c, unless(c, is_nan(c, in[0]), in[0]));
 }
 
-/* Adds the factors' exponents, and the logarithms of what is left of them, which is near 1. No
- * order of doing that overflows or underflows. */
-static ingot_value product_by_logarithms(ingot_call *c, ingot_value x)
-{
-    ingot_value size = apply(c, INGOT_ABS, x);
-    ingot_value exponent = exponent_of(c, scaled(c, M_SQRT2, size));
-    ingot_value logarithm =
-        total(c, apply(c, INGOT_LOG, mul(c, size, power_of_two(c, neg(c, exponent)))));
-    ingot_value doublings = apply(c, INGOT_ROUND, scaled(c, M_LOG2E, logarithm));
-    doublings = where(c, is_finite(c, logarithm), doublings, constant(c, 0));
-    ingot_value rest = apply(c, INGOT_EXP, sub(c, logarithm, scaled(c, M_LN2, doublings)));
-    return with_sign(c, times_power_of_two(c, rest, add(c, total(c, exponent), doublings)),
-                     fold(c, INGOT_MUL, with_sign(c, constant(c, 1), x)));
-}
-
-/* Plain multiplication is exact for whole numbers, so it stands unless a part of it left the range:
- * one lane may overflow while another holds 0. */
 static ingot_value product(ingot_call *c, const ingot_value *in)
 {
-    int64_t count = ingot_fold_of(c).count;
-    ingot_value plain = fold(c, INGOT_MUL, in[0]);
-    if (!ingot_is_float(c->dtype) || count <= 2)
-        return plain;
-    ingot_value safe = product_by_logarithms(c, in[0]);
-    double rounding = fmin(4 * ((double)count + 4) / float_format(c).unit, 0.25);
-    ingot_value size =
-        minimum(c, apply(c, INGOT_ABS, safe), constant(c, ingot_greatest_finite(c->dtype)));
-    ingot_value gap = apply(c, INGOT_ABS, sub(c, apply(c, INGOT_ABS, plain), size));
-    ingot_value strays = less(c, mul(c, parameter(c, rounding), size), gap);
-    return where(c, either(c, strays, apply(c, INGOT_NOT, is_finite(c, plain))), safe, plain);
+    return fold(c, INGOT_MUL, in[0]);
+}
+
+/* In another order than the host's, one part of a product of floats may overflow while another is
+ * 0, which gives NaN. Guarding against that costs ten times as much as the host's kernel. */
+static void lower_product(ingot_call *c)
+{
+    ingot_dtype dtype = ingot_dtype_arg(c, c->args[0].tensor.dtype);
+    ingot_fold fold = ingot_fold_of(c);
+    if (!ingot_is_float(dtype) || fold.count <= 2) {
+        lower_widening_reduction(c);
+    } else if (ingot_require(c, c->form == INGOT_FUNCTIONAL) && ingot_compute_in(c, dtype)) {
+        ingot_fold_output(c, &fold, dtype);
+        ingot_defer_to_host(c);
+    }
 }
 
 static ingot_value mean(ingot_call *c, const ingot_value *in)
@@ -212,9 +198,8 @@ const ingot_row ingot_reduction_rows[] = {
     {"sum.dim_IntList sum.IntList_out", "TrKd", lower_widening_reduction, ON_SUMMABLE,
      .formula = sum, complex_sum},
     {"nansum nansum.out", "TrKd", lower_reduction, ON_FLOATS, .formula = sum_of_numbers},
-    {"prod", "Td", lower_widening_reduction, ON_MULTIPLIABLE, .formula = product},
-    {"prod.dim_int prod.int_out", "TXKd", lower_widening_reduction, ON_MULTIPLIABLE,
-     .formula = product},
+    {"prod", "Td", lower_product, ON_MULTIPLIABLE, .formula = product},
+    {"prod.dim_int prod.int_out", "TXKd", lower_product, ON_MULTIPLIABLE, .formula = product},
     {"mean", "Td", lower_reduction, ON_INEXACT, .formula = mean, complex_mean},
     {"mean.dim mean.out", "TrKd", lower_reduction, ON_INEXACT, .formula = mean, complex_mean},
     {"logsumexp logsumexp.out", "TRK", lower_reduction, ON_FLOATS, .formula = log_sum_exp},

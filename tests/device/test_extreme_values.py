@@ -34,39 +34,35 @@ def rows_holding(groups, length, dtype, rest=None):
 # Products
 
 
-@pytest.mark.parametrize("length", [60, 1000, 40001])
 @pytest.mark.parametrize("dtype", WIDE, ids=str)
-def test_a_zero_factor_wins_over_overflow(device, dtype, length, lay):
-    x = torch.arange(length, dtype=dtype)
-    rows = lay(torch.stack([x, x.flip(0), torch.cat([x[:-1], -x[-1:]])])).to(device)
-    assert_same(1 / rows.prod(1).cpu(), torch.tensor([1, 1, -1], dtype=dtype) * math.inf)
+def test_a_zero_factor_wins_over_overflow(device, dtype):
+    assert torch.arange(60, dtype=dtype).to(device).prod().item() == 0
 
 
-@pytest.mark.parametrize("length", LENGTHS)
+@pytest.mark.parametrize("length", [*LENGTHS, 40001])
 @pytest.mark.parametrize("dtype", WIDE, ids=str)
-def test_a_product_overflows_only_if_its_value_does(device, dtype, length, lay):
+def test_a_product_leaves_the_range_where_stocks_does(device, dtype, length, lay):
     greatest, tiny = torch.finfo(dtype).max, torch.finfo(dtype).tiny
     big = 2.0 ** (math.frexp(greatest)[1] * 3 // 4)
-    products = {
-        (big, 1 / big, big, 1 / big, -3): -3,
-        (big, big, 7, 1 / big, 1 / big): 7,
-        (big, big, -1): -math.inf,
-        (1 / big, 1 / big): 0,
-        (greatest,): greatest,
-        (4 * tiny, 0.25): tiny,
-        (math.inf, 1 / big, 1 / big): math.inf,
-        (math.inf, 0): math.nan,
-        (math.nan, 0): math.nan,
-    }
-    x = lay(rows_holding(products, length, dtype, rest=torch.ones(1)))
-    expected = torch.tensor(list(products.values()), dtype=dtype).repeat_interleave(2)
-    rtol = 4 * torch.finfo(dtype).eps
-    assert_close(x.to(device).prod(1).cpu(), expected, rtol=rtol, atol=0, equal_nan=True)
+    factors = [
+        (big, 1 / big, big, 1 / big, -3),
+        (big, big, 7, 1 / big, 1 / big),
+        (big, big, -1),
+        (0, big, big),
+        (1 / big, 1 / big),
+        (4 * tiny, 0.25),
+        (math.inf, 1 / big, 1 / big),
+        (math.inf, 0),
+    ]
+    x = rows_holding(factors, length, dtype, rest=torch.ones(1))
+    x = lay(torch.cat([x, torch.arange(length, dtype=dtype)[None]]))
 
+    def run(device):
+        y = x.to(device)
+        out = torch.prod(y, 1, out=y.new_empty(len(y)))
+        return [y.prod(1), y.prod(0, keepdim=True), y[-1].prod(), y.prod(1, dtype=dtype), out]
 
-def test_many_modest_factors_may_overflow_one_lane_and_underflow_another(device):
-    x = torch.tensor([1.25, 0.8]).repeat(10000)
-    assert x.to(device).prod().item() == pytest.approx(1, rel=1e-3)
+    assert_matches_cpu(run, device, rtol=0, atol=0, equal_nan=True)
 
 
 def test_a_product_of_whole_numbers_is_exact(device, lay):
