@@ -312,6 +312,20 @@ ingot_error *ingot_memory_adopt(void *data, size_t bytes, void (*release)(void *
     return NULL;
 }
 
+ingot_error *ingot_memory_replace(ingot_memory **memory, void *data, size_t bytes)
+{
+    ingot_memory *adopted = new_memory(data, 0);
+    if (!adopted)
+        return ingot_error_no_memory();
+    ingot_memory_release(*memory);
+    adopted->release = release_nothing;
+    adopted->capacity = bytes;
+    trim_to((int64_t)ingot_rt.settings.memory_limit - (int64_t)bytes);
+    count((int64_t)bytes, (int64_t)bytes);
+    *memory = adopted;
+    return NULL;
+}
+
 void ingot_memory_release(ingot_memory *memory)
 {
     if (!memory)

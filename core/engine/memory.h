@@ -44,6 +44,8 @@ void ingot_memory_hand_out(size_t bytes);
 ingot_error *ingot_memory_acquire(size_t bytes, ingot_memory **out);
 ingot_error *ingot_memory_adopt(void *data, size_t bytes, void (*release)(void *), void *context,
                                 ingot_memory **out);
+/* Adopts `data`, which is never released, in the place of a block that is no smaller. */
+ingot_error *ingot_memory_replace(ingot_memory **memory, void *data, size_t bytes);
 void ingot_memory_release(ingot_memory *memory); /* accepts NULL */
 void ingot_memory_trim(void);                    /* empties the pool */
 

@@ -53,13 +53,17 @@ INGOT_API void ingot_buffer_retain(ingot_buffer *buffer);
 INGOT_API void ingot_buffer_release(ingot_buffer *buffer); /* accepts NULL */
 INGOT_API size_t ingot_buffer_size(const ingot_buffer *buffer);
 
-/* Gives the buffer's bytes to the host. Blocks. The address stays the same for as long as the
- * caller holds the buffer, but its contents are good only until an op that writes it is recorded.
- * After a failure the work stays pending, or every later read fails too. */
+/* Gives the buffer's bytes to the host. Blocks. The address stays the same while the caller holds
+ * the buffer and does not move it, but its contents are good only until an op that writes it is
+ * recorded. After a failure the work stays pending, or every later read fails too. */
 INGOT_API ingot_error *ingot_buffer_map(ingot_buffer *buffer, ingot_access access, void **data);
 
 /* As INGOT_UPDATE, for an address that escapes: every later op on the buffer runs at once. */
 INGOT_API ingot_error *ingot_buffer_expose(ingot_buffer *buffer, void **data);
+
+/* Copies the buffer to `data` and exposes it there, in one step, so that no op of another thread is
+ * lost. The caller keeps `data` alive for as long as it holds the buffer. */
+INGOT_API ingot_error *ingot_buffer_move(ingot_buffer *buffer, void *data);
 
 /* Tensors: strided views of buffers. They own nothing. */
 

@@ -1,4 +1,6 @@
 /* api.c: the public functions on buffers and on the runtime as a whole. */
+#include <string.h>
+
 #include "base/beacon.h"
 #include "base/error.h"
 #include "base/runtime.h"
@@ -154,4 +156,20 @@ ingot_error *ingot_buffer_map(ingot_buffer *buffer, ingot_access access, void **
 ingot_error *ingot_buffer_expose(ingot_buffer *buffer, void **data)
 {
     return map(buffer, INGOT_UPDATE, true, data);
+}
+
+ingot_error *ingot_buffer_move(ingot_buffer *buffer, void *data)
+{
+    void *old = NULL;
+    ingot_lock();
+    ingot_error *err = ingot_check_ready();
+    err = err ? err : ingot_flush_buffer(buffer, INGOT_UPDATE, &old);
+    if (!err) {
+        memcpy(data, old, buffer->bytes);
+        err = ingot_memory_replace(&buffer->memory, data, buffer->bytes);
+    }
+    if (!err)
+        buffer->exposed = buffer->memory->exposed = true;
+    ingot_unlock();
+    return err;
 }

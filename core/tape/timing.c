@@ -7,6 +7,8 @@
 /* Owed results that an update depends on are all stored at once, so few may gather. */
 enum { MAX_OWED = 32, MAX_OWED_BYTES = 32 << 20 };
 
+enum { LOOKBACK = 16 }; /* uses of a buffer, in search of a loop's last round */
+
 static struct {
     bool is_on;
     ingot_buffer *first, *last; /* each has one holder, which is this list */
@@ -75,15 +77,39 @@ ingot_error *ingot_timing_pay(void)
     return err;
 }
 
-/* Whether `node` is the next round of a loop that keeps writing a result which nobody reads. */
-static bool repeats_unread(const ingot_node *node, const ingot_buffer *buffer)
+static bool has_use(const ingot_node *node, const ingot_buffer *buffer, bool writes)
 {
-    if (!is_unread(buffer) || !ingot_hash_equal(buffer->last->node->hash, node->hash))
-        return false;
     for (int u = 0; u < node->work.use_count; u++)
-        if (node->work.uses[u].buffer == buffer && !node->work.uses[u].writes)
+        if (node->work.uses[u].buffer == buffer && node->work.uses[u].writes == writes)
+            return true;
+    return false;
+}
+
+static bool is_fill(const ingot_node *node)
+{
+    for (int u = 0; u < node->work.use_count; u++)
+        if (node->work.uses[u].buffer && !node->work.uses[u].writes)
             return false;
     return true;
+}
+
+/* Whether use `u` of `node` writes over a result that nobody has read. A fill that merely starts a
+ * tensor off is no such result, unless it is the last round of a loop. */
+static bool overwrites_unread(const ingot_node *node, int u)
+{
+    const ingot_use *use = &node->work.uses[u];
+    if (!use->writes || !is_unread(use->buffer) || has_use(node, use->buffer, false))
+        return false;
+    const ingot_link *link = use->buffer->last;
+    if (use->covers && !is_fill(link->node))
+        return true;
+    for (int seen = 0; link && seen < LOOKBACK && has_use(link->node, use->buffer, true); seen++) {
+        if (link->writes && ingot_hash_equal(link->node->hash, node->hash) &&
+            link->node->work.uses[u].layout.offset == use->layout.offset)
+            return true;
+        link = link->previous;
+    }
+    return false;
 }
 
 ingot_error *ingot_timing_before(const ingot_node *nodes)
@@ -95,7 +121,7 @@ ingot_error *ingot_timing_before(const ingot_node *nodes)
     for (const ingot_node *node = nodes; node; node = node->next) {
         const ingot_use *uses = node->work.uses;
         for (int u = 0; u < node->work.use_count && !err; u++)
-            if (uses[u].covers && uses[u].buffer && repeats_unread(node, uses[u].buffer))
+            if (overwrites_unread(node, u))
                 err = compute(uses[u].buffer);
     }
     return err;

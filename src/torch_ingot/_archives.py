@@ -159,6 +159,8 @@ def _teach_export() -> None:
     @functools.wraps(stock_save)
     def save(ep: Any, f: Any, **options: Any) -> None:
         _save(lambda draft: stock_save(ep, draft, **options), f)
+        if isinstance(f, io.IOBase) and f.seekable():
+            f.seek(0)  # as PyTorch leaves it
 
     @functools.wraps(stock_load)
     def load(f: Any, **options: Any) -> Any:

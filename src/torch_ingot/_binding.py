@@ -110,7 +110,7 @@ def storage_address(storage: torch.UntypedStorage) -> int:
 
 
 def share_storage(storage: torch.UntypedStorage, host: torch.UntypedStorage) -> None:
-    """Move `storage` onto the memory of `host`, with the contents that that has."""
+    """Move `storage` onto the memory of `host`, with its contents, unless it is empty."""
     _call("share_storage", _pointer(storage), _pointer(host))
 
 

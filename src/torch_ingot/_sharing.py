@@ -37,7 +37,7 @@ def _share(storage: Any) -> Any:
         return _stock_share(storage)
     with _moving:
         if storage.nbytes() and _host_of(storage) is None:
-            _move(storage, _internals.new_shared_storage(storage.nbytes()).copy_(storage))
+            _move(storage, _internals.new_shared_storage(storage.nbytes()))
     return storage
 
 

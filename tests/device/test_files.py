@@ -185,6 +185,12 @@ def test_an_archive_from_the_cpu_is_left_as_it_is(tmp_path):
         assert all(name.startswith("model/") and "ingot" not in name for name in archive.namelist())
 
 
+def test_an_exported_program_loads_from_the_buffer_that_it_was_saved_to(device):
+    model, x = nn.Linear(3, 2).to(device), put(noise(4, 3), device)
+    torch.export.save(torch.export.export(model, (x,)), buffer := io.BytesIO())
+    assert_same(torch.export.load(buffer).module()(x), model(x))
+
+
 def test_a_package_returns_to_the_device(device, tmp_path):
     with torch.package.PackageExporter(tmp_path / "package") as exporter:
         exporter.save_pickle("saved", "x", torch.ones(2, device=device))

@@ -1,5 +1,7 @@
 """Tensors that several processes share."""
 
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.reduction import ForkingPickler
 
 import pytest
@@ -73,6 +75,25 @@ def test_sharing_keeps_values_and_views(device):
     view.zero_()
     assert_same(x.cpu(), torch.cat([noise(6)[:2] * 2, torch.zeros(4)]))
     assert not x.clone().is_shared()
+
+
+def test_no_update_is_lost_while_another_thread_shares_the_tensor(device):
+    """A queue pickles on a thread of its own."""
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(100):
+            x = torch.zeros(1 << 16, device=device)
+            shared = pool.submit(x.share_memory_)
+            for _ in range(50):
+                x.add_(1)
+            assert shared.result().unique().tolist() == [50]
+
+
+def test_the_address_of_a_shared_tensor_is_its_memory(device):
+    x = torch.zeros(4, device=device)
+    x.data_ptr()
+    x.share_memory_().add_(1)
+    assert ctypes.c_float.from_address(x.data_ptr()).value == 1
+    assert torch.from_dlpack(x[1:]).share_memory_().tolist() == [1, 1, 1]
 
 
 def test_a_storage_that_comes_back_is_the_same_one(device):

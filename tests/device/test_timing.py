@@ -29,6 +29,11 @@ def backward(x, _out):
         lambda x, out: torch.mm(x, x, out=out),
         lambda x, out: torch.sin(x, out=out),
         lambda x, out: out.copy_(x),
+        lambda x, out: torch.sin(x, out=out).relu_(),
+        lambda x, out: out.zero_().add_(x.sin()),
+        lambda x, out: torch.cos(x, out=torch.sin(x, out=out)),
+        lambda x, out: (out[:256].copy_(x[:256].sin()), out[256:].copy_(x[256:].cos())),
+        lambda _x, out: out.zero_(),
         backward,
     ],
 )

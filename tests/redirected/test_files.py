@@ -75,6 +75,14 @@ def test_a_parameter_that_is_moved_as_it_is_made_is_saved_as_on_the_cpu():
     assert model.scale.item() == 3
 
 
+def test_such_a_parameter_is_trained():
+    model = torch.nn.Module()
+    model.scale = torch.nn.Parameter(torch.ones(1)).to("cuda")
+    (model.scale * 3).backward()
+    torch.optim.SGD(model.parameters(), 1).step()
+    assert model.state_dict()["scale"].item() == -2
+
+
 def test_such_a_parameter_may_be_treated_as_the_plain_tensor_that_it_is_on_a_gpu():
     model = Scaled("cuda")
     assert not model.load_state_dict({}).missing_keys

@@ -76,17 +76,15 @@ _TEMPORARY = parameters.references_of_a_temporary()
 
 
 def _to(self: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+    # Counted first, since the result's autograd graph holds it too.
+    is_temporary = type(self) is torch.nn.Parameter and sys.getrefcount(self) <= _TEMPORARY
     if args:
         moved = _plain_to(self, redirected(args[0]), *args[1:], **kwargs)
     else:
         if "device" in kwargs:
             kwargs["device"] = redirected(kwargs["device"])
         moved = _plain_to(self, **kwargs)
-    if (
-        type(self) is torch.nn.Parameter
-        and sys.getrefcount(self) <= _TEMPORARY
-        and (self.is_cpu, moved.device, moved.dtype) == (True, INGOT, self.dtype)
-    ):
+    if is_temporary and (self.is_cpu, moved.device, moved.dtype) == (True, INGOT, self.dtype):
         return parameters.as_parameter(moved, self.requires_grad)
     return moved
 

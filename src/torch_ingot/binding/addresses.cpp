@@ -96,6 +96,7 @@ void *expose_range(Range *range)
     forget_interrupt();
     check(ingot_buffer_expose(range->buffer, &data));
     const std::lock_guard lock(table_mutex());
+    immortal<Ranges>().exposed.erase(range->real); // it may have moved
     range->real = static_cast<char *>(data);
     immortal<Ranges>().exposed[range->real] = range;
     return data;

@@ -57,6 +57,7 @@ void start_autograd_without_threads()
 {
     auto &guards = internals::device_guard_impl_registry;
     std::vector<const internals::DeviceGuardImplInterface *> hidden;
+    hidden.reserve(std::size(guards));
     for (auto &guard : guards)
         hidden.push_back(&guard == &guards[0] ? guard.load() : guard.exchange(nullptr));
     try {

@@ -166,11 +166,23 @@ void replace_buffer(c10::StorageImpl &storage, ingot_buffer *buffer)
 
 void share_storage(c10::StorageImpl &storage, c10::Storage host)
 {
-    ingot_buffer *buffer = nullptr;
-    check(ingot_buffer_adopt(host.mutable_data(), host.nbytes(), nullptr, nullptr, &buffer));
-    replace_buffer(storage, buffer);
-    static_cast<Range *>(storage.data_ptr().get_context())->owner = std::move(host);
-    expose_storage(&storage);
+    const auto range = [&] { return static_cast<Range *>(storage.data_ptr().get_context()); };
+    const bool owns_buffer = storage.data_ptr().get_deleter() == close_range &&
+                             ingot_buffer_size(range()->buffer) == host.nbytes();
+    forget_interrupt();
+    if (owns_buffer) {
+        check(ingot_buffer_move(range()->buffer, host.mutable_data()));
+    } else { // it is empty, or a window on another storage
+        if (storage.nbytes())
+            std::memcpy(host.mutable_data(), map_storage(storage, INGOT_READ), host.nbytes());
+        ingot_buffer *buffer = nullptr;
+        check(ingot_buffer_adopt(host.mutable_data(), host.nbytes(), nullptr, nullptr, &buffer));
+        replace_buffer(storage, buffer);
+    }
+    range()->owner = std::move(host);
+    // Otherwise its pointer stays as it is, since another thread may be reading that.
+    if (!owns_buffer || range()->real)
+        expose_storage(&storage);
 }
 
 void resize_storage(c10::StorageImpl &storage, size_t bytes)

@@ -15,6 +15,7 @@ void replace_buffer(c10::StorageImpl &storage, ingot_buffer *buffer);
 ingot_buffer *create_buffer(size_t bytes);
 
 // Moves `storage` onto the memory of `host`, which another process may read or write at any time.
+// It takes its contents along. An empty one gets the size and contents of `host`.
 void share_storage(c10::StorageImpl &storage, c10::Storage host);
 
 // Keeps as much of the contents as fits.
