@@ -11,9 +11,9 @@ MATH_FLAGS := -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv -fno-
 # Linked with one of these, the library would make its host flush denormals.
 FAST_MATH := -Ofast -ffast-math -funsafe-math-optimizations -fassociative-math -freciprocal-math \
 	-ffinite-math-only -fno-signed-zeros -fsingle-precision-constant -mfpmath=387 -mdaz-ftz
-override CC := $(filter-out $(FAST_MATH),$(CC))
-override CFLAGS := $(filter-out $(FAST_MATH),$(CFLAGS))
-override LDFLAGS := $(filter-out $(FAST_MATH),$(LDFLAGS))
+# Only where it is needed, since a variable that is overridden no longer reaches the tests.
+$(foreach name,CC CFLAGS LDFLAGS,$(if $(filter $(FAST_MATH),$($(name))), \
+	$(eval override $(name) := $$(filter-out $$(FAST_MATH),$$($(name))))))
 CORE_FLAGS := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -Icore -Icore/include -I$(BUILD)/embed \
 	-fPIC -fvisibility=hidden -pthread -Wall -Wextra -Wshadow -Wno-psabi $(MATH_FLAGS)
 CORE_LIBS := -pthread -lm -ldl
