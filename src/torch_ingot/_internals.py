@@ -10,7 +10,7 @@ import torch
 import torch.package.package_importer
 from torch import _tensor, _utils, _weights_only_unpickler, serialization
 from torch.distributed.utils import _to_kwargs
-from torch.jit import _builtins
+from torch.jit import _builtins, _script
 from torch.multiprocessing import reductions
 from torch.nn.parameter import UninitializedTensorMixin  # type: ignore[attr-defined]
 from torch.utils import _pytree
@@ -102,6 +102,7 @@ adjust_loss_options = Replaceable("_adjust", torch.nn.LinearCrossEntropyOptions)
 compile_with_inductor = Replaceable("__call__", torch._TorchCompileInductorWrapper)
 find_script_builtin: Callable[..., Any] = _builtins._find_builtin
 register_script_builtin: Callable[..., Any] = _builtins._register_builtin
+script = _script.script
 DYNAMO = "torch._dynamo"
 
 

@@ -40,7 +40,7 @@ def test_optimizers(options):
     [
         torch.compile,
         lambda model: torch.compile(model, mode="reduce-overhead", fullgraph=True),
-        torchscript.script,
+        torch.jit.script,  # which the redirect exports on every release
         lambda model: torchscript.trace(model, torch.ones(1, 3).cuda()),
         torch.fx.symbolic_trace,
         nn.DataParallel,

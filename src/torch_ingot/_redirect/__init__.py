@@ -15,12 +15,13 @@ from torch_ingot._redirect import (
     mps,
     safetensors,
     tensors,
+    torchscript,
 )
 
 
 @functools.cache
 def install() -> None:
-    for part in (tensors, legacy_types, cuda, mps, amp, checkpoints, distributed):
+    for part in (tensors, legacy_types, cuda, mps, amp, checkpoints, distributed, torchscript):
         part.patch()
     for library in (compiler, lightning, safetensors):
         for module, patch in library.PATCHES.items():
