@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 
 def text(name: str) -> str:
@@ -17,5 +18,5 @@ def path(name: str) -> str:
 
 
 def absolute(name: str) -> str:
-    # Unlike pathlib's, these leave a name such as "~draft" as it is.
-    return os.path.join(os.getcwd(), os.path.expanduser(name))  # noqa: PTH109, PTH111, PTH118
+    # Unlike pathlib's expanduser, this leaves a name such as "~draft" as it is.
+    return str(Path(os.path.expanduser(name)).absolute())  # noqa: PTH111
