@@ -1,7 +1,7 @@
-# The entry points. core/core.mk builds the C library, python.mk the environments, lint.mk lints.
+# The entry points. The parts are in mk: core.mk builds the C library, python.mk the environments.
 
 .DEFAULT_GOAL := all
-include core/core.mk python.mk lint.mk
+include mk/core.mk mk/python.mk mk/lint.mk
 
 PACKAGE := src/torch_ingot
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
@@ -63,8 +63,8 @@ ci: test-apps
 clean:
 	rm -rf $(BUILD) dist $(PACKAGE)/lib .mypy_cache .pytest_cache .ruff_cache
 
-include conformance.mk
--include gpu.mk metal.mk bench/bench.mk package.mk
+include mk/conformance.mk
+-include mk/gpu.mk mk/metal.mk bench/bench.mk mk/package.mk
 
 # What several of CI's checks need, made first so that no two of them make it at once.
 .PHONY: ci-prepare environments

@@ -1,4 +1,4 @@
-"""Fit the lane library's approximations, and write core/cpu/simd/terms.h."""
+"""Fit the lane library's approximations, and write core/backends/cpu/simd/terms.h."""
 
 import textwrap
 from collections.abc import Callable, Sequence

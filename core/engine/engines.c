@@ -3,12 +3,12 @@
 
 #include <sys/utsname.h>
 
+#include "backends/cpu/cpu.h"
+#include "backends/gpu/probe.h"
 #include "base/cache.h"
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/runtime.h"
-#include "cpu/cpu.h"
-#include "gpu/probe.h"
 
 ingot_gpu_choice ingot_chosen;
 

@@ -2,8 +2,8 @@
 #ifndef INGOT_ENGINES_H
 #define INGOT_ENGINES_H
 
+#include "backends/gpu/gpu.h"
 #include "engine/rates.h"
-#include "gpu/gpu.h"
 
 typedef struct {
     ingot_rates cpu, gpu;

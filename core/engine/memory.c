@@ -7,11 +7,11 @@
 #include <malloc.h>
 #endif
 
+#include "backends/gpu/residence.h"
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/numeric.h"
 #include "base/runtime.h"
-#include "gpu/residence.h"
 
 enum {
     SMALLEST = 64,     /* a cache line, and the alignment of every block */
@@ -97,7 +97,7 @@ static void destroy(ingot_memory *memory)
     count(0, -(int64_t)memory->capacity);
     if (!memory->residence || ingot_residence_end(memory))
         system_release(memory);
-    ingot_memory_forgive(memory);
+    ingot_memory_clear_failure(memory);
     ingot_free(memory);
 }
 
@@ -238,7 +238,7 @@ bool ingot_memory_move(ingot_memory *memory)
     return block;
 }
 
-void ingot_memory_forgive(ingot_memory *memory)
+void ingot_memory_clear_failure(ingot_memory *memory)
 {
     if (memory->failure)
         ingot_error_free(memory->failure);
@@ -249,7 +249,7 @@ bool ingot_memory_recycle(ingot_memory *memory)
 {
     if (memory->residence && !ingot_residence_recycle(memory))
         return false;
-    ingot_memory_forgive(memory);
+    ingot_memory_clear_failure(memory);
     memory->blank = true;
     memory->exposed = false;
     memory->plans_served = 0;
@@ -353,7 +353,7 @@ ingot_error *ingot_memory_for_host(ingot_memory *memory, ingot_access access)
     else if (memory->failure && access != INGOT_OVERWRITE)
         err = ingot_error_copy(memory->failure);
     if (!err) {
-        ingot_memory_forgive(memory);
+        ingot_memory_clear_failure(memory);
         memory->blank = false;
     }
     return err;

@@ -57,7 +57,7 @@ bool ingot_memory_recycle(ingot_memory *memory);
  * it. False if that cannot be done. */
 bool ingot_memory_move(ingot_memory *memory);
 
-void ingot_memory_forgive(ingot_memory *memory); /* clears its failure */
+void ingot_memory_clear_failure(ingot_memory *memory); /* clears its failure */
 
 /* Makes `host` safe to use in this way. All host access goes through here. */
 ingot_error *ingot_memory_for_host(ingot_memory *memory, ingot_access access);

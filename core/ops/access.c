@@ -78,8 +78,8 @@ ingot_tensor ingot_converted(ingot_call *c, const ingot_tensor *tensor, ingot_dt
 {
     if (tensor->dtype == dtype)
         return *tensor;
-    ingot_tensor plan = ingot_like(tensor, dtype, INGOT_PRESERVE);
-    ingot_tensor copy = ingot_temporary(c, &plan);
+    ingot_tensor meta = ingot_like(tensor, dtype, INGOT_PRESERVE);
+    ingot_tensor copy = ingot_temporary(c, &meta);
     ingot_copy(c, &copy, tensor);
     return copy;
 }

@@ -2,8 +2,8 @@
 #ifndef INGOT_OPS_ACCESS_H
 #define INGOT_OPS_ACCESS_H
 
+#include "nodes/layout.h"
 #include "ops/algebra.h"
-#include "ops/layout.h"
 
 /* Opens a node over the shape of a tensor. */
 static inline void ingot_open(ingot_call *c, const ingot_tensor *shape, unsigned reduced)

@@ -42,13 +42,13 @@ static void lower_prelu_backward(ingot_call *c)
     const ingot_tensor *grad = &c->args[0].tensor;
     const ingot_tensor *self = &c->args[1].tensor;
     const ingot_tensor *weight = &c->args[2].tensor;
-    ingot_tensor plan;
-    if (!ingot_plan_pointwise(c, &plan))
+    ingot_tensor meta;
+    if (!ingot_meta_pointwise(c, &meta))
         return;
-    ingot_follow_inputs(&plan, (const ingot_tensor *[]){self, weight, grad}, 3);
-    ingot_tensor to_input = ingot_output(c, &plan);
-    ingot_tensor to_weight = ingot_output(c, &plan);
-    ingot_open(c, &plan, 0);
+    ingot_follow_inputs(&meta, (const ingot_tensor *[]){self, weight, grad}, 3);
+    ingot_tensor to_input = ingot_output(c, &meta);
+    ingot_tensor to_weight = ingot_output(c, &meta);
+    ingot_open(c, &meta, 0);
     ingot_value x = load(c, self);
     ingot_value slope = load(c, grad);
     store(c, &to_input, where(c, is_positive(c, x), slope, mul(c, load(c, weight), slope)));
@@ -242,10 +242,10 @@ static void lower_log_sigmoid(ingot_call *c)
     const ingot_tensor *self = &c->args[0].tensor;
     if (!ingot_compute_in(c, self->dtype))
         return;
-    ingot_tensor plan = ingot_like(self, self->dtype, INGOT_CONTIGUOUS);
-    ingot_tensor out = ingot_output(c, &plan);
-    ingot_tensor saved = ingot_output(c, &plan);
-    ingot_open(c, &plan, 0);
+    ingot_tensor meta = ingot_like(self, self->dtype, INGOT_CONTIGUOUS);
+    ingot_tensor out = ingot_output(c, &meta);
+    ingot_tensor saved = ingot_output(c, &meta);
+    ingot_open(c, &meta, 0);
     ingot_value x = load(c, self);
     ingot_value decay = apply(c, INGOT_EXP, neg(c, apply(c, INGOT_ABS, x)));
     store(c, &out, sub(c, minimum(c, x, constant(c, 0)), apply(c, INGOT_LOG1P, decay)));
@@ -281,10 +281,10 @@ static void lower_glu(ingot_call *c)
     ingot_tensor in[2];
     if (!ingot_compute_in(c, c->args[0].tensor.dtype) || !halve(c, &c->args[0].tensor, in))
         return;
-    ingot_tensor plan = ingot_contiguous(c->dtype, in->rank, in->sizes);
-    ingot_follow_inputs(&plan, (const ingot_tensor *[]){&in[0], &in[1]}, 2);
-    ingot_tensor out = ingot_output(c, &plan);
-    ingot_open(c, &plan, 0);
+    ingot_tensor meta = ingot_contiguous(c->dtype, in->rank, in->sizes);
+    ingot_follow_inputs(&meta, (const ingot_tensor *[]){&in[0], &in[1]}, 2);
+    ingot_tensor out = ingot_output(c, &meta);
+    ingot_open(c, &meta, 0);
     store(c, &out, mul(c, load(c, &in[0]), sigmoid(c, load(c, &in[1]))));
     ingot_close(c);
 }
@@ -293,8 +293,8 @@ static void lower_glu_backward(ingot_call *c)
 {
     const ingot_tensor *grad = &c->args[0].tensor;
     const ingot_tensor *self = &c->args[1].tensor;
-    ingot_tensor plan = ingot_like(self, self->dtype, INGOT_CONTIGUOUS);
-    ingot_tensor whole = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_like(self, self->dtype, INGOT_CONTIGUOUS);
+    ingot_tensor whole = ingot_output(c, &meta);
     ingot_tensor in[2];
     ingot_tensor out[2];
     if (!ingot_compute_in(c, self->dtype) || !halve(c, self, in) || !halve(c, &whole, out) ||

@@ -39,11 +39,11 @@ static bool describe(ingot_call *c, int first, ingot_attention *out)
 static ingot_tensor token_major(const ingot_tensor *tensor, int rank, ingot_dtype dtype)
 {
     ingot_tensor swapped = ingot_transpose(tensor, HEAD, TOKEN);
-    ingot_tensor plan = ingot_contiguous(dtype, rank, swapped.sizes);
-    return ingot_transpose(&plan, HEAD, TOKEN);
+    ingot_tensor meta = ingot_contiguous(dtype, rank, swapped.sizes);
+    return ingot_transpose(&meta, HEAD, TOKEN);
 }
 
-static ingot_tensor plan_log_sums(const ingot_attention *attention)
+static ingot_tensor meta_log_sums(const ingot_attention *attention)
 {
     return token_major(attention->query, FEATURE, ingot_value_type(attention->query->dtype));
 }
@@ -54,7 +54,7 @@ static void lower_attention(ingot_call *c)
     if (!describe(c, 0, &attention))
         return;
     ingot_tensor output = ingot_like(attention.query, c->dtype, INGOT_PRESERVE);
-    ingot_tensor log_sums = plan_log_sums(&attention);
+    ingot_tensor log_sums = meta_log_sums(&attention);
     ingot_require(c, output.strides[FEATURE] == 1);
     ingot_output(c, &output);
     ingot_output(c, &log_sums);
@@ -62,9 +62,9 @@ static void lower_attention(ingot_call *c)
         ingot_defer_to_host(c);
 }
 
-static bool matches(const ingot_tensor *tensor, const ingot_tensor *plan)
+static bool matches(const ingot_tensor *tensor, const ingot_tensor *meta)
 {
-    return tensor->dtype == plan->dtype && ingot_same_shape(tensor, plan);
+    return tensor->dtype == meta->dtype && ingot_same_shape(tensor, meta);
 }
 
 static void lower_attention_backward(ingot_call *c)
@@ -73,13 +73,13 @@ static void lower_attention_backward(ingot_call *c)
     ingot_attention attention;
     if (!describe(c, QUERY, &attention))
         return;
-    ingot_tensor log_sums = plan_log_sums(&attention);
+    ingot_tensor log_sums = meta_log_sums(&attention);
     ingot_require(c, matches(&c->args[GRAD].tensor, attention.query) &&
                          matches(&c->args[OUTPUT].tensor, attention.query) &&
                          matches(&c->args[LOG_SUMS].tensor, &log_sums));
     for (int i = QUERY; i <= VALUE; i++) {
-        ingot_tensor plan = token_major(&c->args[i].tensor, RANK, c->dtype);
-        ingot_output(c, &plan);
+        ingot_tensor meta = token_major(&c->args[i].tensor, RANK, c->dtype);
+        ingot_output(c, &meta);
     }
     if (!ingot_attend_backward_by_matmul(c, &attention, &c->args[GRAD].tensor,
                                          &c->args[OUTPUT].tensor, &c->args[LOG_SUMS].tensor))

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "base/runtime.h"
-#include "ops/layout.h"
+#include "nodes/layout.h"
 #include "ops/promotion.h"
 #include "ops/table.h"
 
@@ -167,12 +167,12 @@ unsigned ingot_dims(ingot_call *c, const ingot_arg *list, int rank)
     return dims & ingot_first_dims(rank);
 }
 
-ingot_tensor ingot_plan(ingot_call *c, ingot_dtype dtype, int rank, const int64_t *sizes)
+ingot_tensor ingot_meta(ingot_call *c, ingot_dtype dtype, int rank, const int64_t *sizes)
 {
     return ingot_contiguous(dtype, ingot_require(c, is_sound_shape(rank, sizes)) ? rank : 0, sizes);
 }
 
-ingot_tensor ingot_plan_like(ingot_call *c, const ingot_tensor *tensor, const ingot_arg *format)
+ingot_tensor ingot_meta_like(ingot_call *c, const ingot_tensor *tensor, const ingot_arg *format)
 {
     int64_t wanted = format ? format->number.integer : INGOT_PRESERVE;
     if (!ingot_require(c, wanted == INGOT_PRESERVE || wanted == INGOT_CONTIGUOUS ||
@@ -200,15 +200,15 @@ static bool shares_buffer(const ingot_call *c, int written)
     return false;
 }
 
-static bool can_take(const ingot_call *c, int written, const ingot_tensor *plan)
+static bool can_take(const ingot_call *c, int written, const ingot_tensor *meta)
 {
     const ingot_tensor *target = ingot_optional(c, written);
-    if (!target || !ingot_same_shape(target, plan) || ingot_is_expanded(target))
+    if (!target || !ingot_same_shape(target, meta) || ingot_is_expanded(target))
         return false;
     if (!(c->row->traits & MAY_ALIAS) && shares_buffer(c, written))
         return false;
-    return target->dtype == plan->dtype ||
-           ((c->row->traits & CASTS_OUT) && ingot_can_cast(plan->dtype, target->dtype));
+    return target->dtype == meta->dtype ||
+           ((c->row->traits & CASTS_OUT) && ingot_can_cast(meta->dtype, target->dtype));
 }
 
 static ingot_result *next_result(ingot_call *c, ingot_result_kind kind)
@@ -219,16 +219,16 @@ static ingot_result *next_result(ingot_call *c, ingot_result_kind kind)
     return result;
 }
 
-ingot_tensor ingot_output(ingot_call *c, const ingot_tensor *plan)
+ingot_tensor ingot_output(ingot_call *c, const ingot_tensor *meta)
 {
     if (c->form == INGOT_FUNCTIONAL) {
-        if (!ingot_require(c, is_sound_shape(plan->rank, plan->sizes)))
-            return *plan;
-        return next_result(c, INGOT_RESULT_NEW)->tensor = ingot_temporary(c, plan);
+        if (!ingot_require(c, is_sound_shape(meta->rank, meta->sizes)))
+            return *meta;
+        return next_result(c, INGOT_RESULT_NEW)->tensor = ingot_temporary(c, meta);
     }
     int written = c->form == INGOT_OUT ? c->count : 0;
-    if (!ingot_require(c, can_take(c, written, plan)))
-        return *plan;
+    if (!ingot_require(c, can_take(c, written, meta)))
+        return *meta;
     next_result(c, INGOT_RESULT_ARGUMENT)->argument = written;
     return c->args[written].tensor;
 }

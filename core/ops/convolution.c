@@ -85,7 +85,7 @@ static bool describe(ingot_call *c, const ingot_arg *args, ingot_convolution *co
         sizes[2 + d] = output_size(conv, d);
         ingot_require(c, sizes[2 + d] > 0);
     }
-    conv->output = ingot_plan(c, input->dtype, input->rank, sizes);
+    conv->output = ingot_meta(c, input->dtype, input->rank, sizes);
     if (!ingot_require(c, input->sizes[1] == channels[!conv->transposed]))
         return false;
     conv->output = ingot_like(&conv->output, input->dtype, conv->format);
@@ -112,12 +112,12 @@ static void lower_convolution_backward(ingot_call *c)
     if (!describe(c, c->args + 1, &conv) ||
         !ingot_require(c, grad->dtype == c->dtype && ingot_same_shape(grad, &conv.output)))
         return;
-    ingot_tensor plans[] = {ingot_like(conv.input, c->dtype, conv.format),
+    ingot_tensor metas[] = {ingot_like(conv.input, c->dtype, conv.format),
                             ingot_like(conv.weight, c->dtype, conv.format),
                             ingot_contiguous(c->dtype, 1, &conv.output.sizes[1])};
     for (int i = 0; i < 3; i++)
         if (ingot_wants_output(c, i))
-            ingot_output(c, &plans[i]);
+            ingot_output(c, &metas[i]);
     if (!ingot_convolve_backward_by_matmul(c, &conv, grad))
         ingot_defer_to_host(c);
 }

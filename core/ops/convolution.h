@@ -2,14 +2,14 @@
 #ifndef INGOT_OPS_CONVOLUTION_H
 #define INGOT_OPS_CONVOLUTION_H
 
-#include "ops/layout.h"
+#include "nodes/layout.h"
 
 enum { INGOT_MAX_SPATIAL_RANK = 3 };
 
 /* All tensors share a floating dtype, and none is empty. */
 typedef struct {
     const ingot_tensor *input, *weight;
-    ingot_tensor output; /* a plan */
+    ingot_tensor output; /* a meta tensor */
     ingot_format format; /* of every result */
     int spatial_rank;
     int64_t stride[INGOT_MAX_SPATIAL_RANK], padding[INGOT_MAX_SPATIAL_RANK];

@@ -17,8 +17,8 @@ static void lower_clone(ingot_call *c)
 {
     const ingot_tensor *self = &c->args[0].tensor;
     int format = c->count - 1;
-    ingot_tensor plan = ingot_plan_like(c, self, ingot_given(c, format) ? &c->args[format] : NULL);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_meta_like(c, self, ingot_given(c, format) ? &c->args[format] : NULL);
+    ingot_tensor out = ingot_output(c, &meta);
     ingot_copy(c, &out, self);
 }
 
@@ -29,7 +29,7 @@ static bool is_skipped(const ingot_tensor *piece)
 }
 
 /* Gives the dimension along which the pieces are joined. */
-static int plan_cat(ingot_call *c, const ingot_arg *pieces, ingot_tensor *plan)
+static int meta_cat(ingot_call *c, const ingot_arg *pieces, ingot_tensor *meta)
 {
     const ingot_tensor *model = NULL;
     ingot_dtype dtype = INGOT_BOOL;
@@ -59,16 +59,16 @@ static int plan_cat(ingot_call *c, const ingot_arg *pieces, ingot_tensor *plan)
                              !__builtin_add_overflow(length, shape.sizes[dim], &length));
     }
     shape.sizes[dim] = length;
-    *plan = ingot_like(&shape, dtype, format);
+    *meta = ingot_like(&shape, dtype, format);
     return dim;
 }
 
 static void lower_cat(ingot_call *c)
 {
     const ingot_arg *pieces = &c->args[0];
-    ingot_tensor plan = {0};
-    int dim = plan_cat(c, pieces, &plan);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = {0};
+    int dim = meta_cat(c, pieces, &meta);
+    ingot_tensor out = ingot_output(c, &meta);
     if (ingot_builder_ok(&c->builder) && pieces->count >= FEWEST_GATHERED_PIECES &&
         ingot_gather_pieces(c, &out, pieces, dim))
         return;
@@ -89,9 +89,9 @@ static void lower_triangle(ingot_call *c)
     const ingot_tensor *self = &c->args[0].tensor;
     if (!ingot_compute_in(c, self->dtype) || !ingot_require(c, self->rank >= 2))
         return;
-    ingot_tensor plan = ingot_like(self, self->dtype, INGOT_CONTIGUOUS);
-    ingot_tensor out = ingot_output(c, &plan);
-    ingot_open(c, &plan, 0);
+    ingot_tensor meta = ingot_like(self, self->dtype, INGOT_CONTIGUOUS);
+    ingot_tensor out = ingot_output(c, &meta);
+    ingot_open(c, &meta, 0);
     ingot_value diagonal = sub(c, position(c, self->rank - 1), position(c, self->rank - 2));
     ingot_value edge = index_parameter(c, ingot_integer(c, 1));
     ingot_value outside = c->row->variant ? less(c, diagonal, edge) : less(c, edge, diagonal);

@@ -4,7 +4,7 @@
 #include "ops/access.h"
 #include "ops/promotion.h"
 
-static void fill(ingot_call *c, const ingot_tensor *plan)
+static void fill(ingot_call *c, const ingot_tensor *meta)
 {
     const ingot_arg usual = {INGOT_ARG_NUMBER,
                              .number = {INGOT_I64, false, c->row->variant, c->row->variant, 0}};
@@ -13,15 +13,15 @@ static void fill(ingot_call *c, const ingot_tensor *plan)
         value = &usual;
     if (!ingot_require(c, value->kind == INGOT_ARG_NUMBER || value->tensor.rank == 0))
         return;
-    ingot_tensor out = ingot_output(c, plan);
+    ingot_tensor out = ingot_output(c, meta);
     ingot_assign(c, &out, value);
 }
 
 /* fill_, zero_, and the *_like factories. */
 static void lower_fill_like(ingot_call *c)
 {
-    ingot_tensor plan = ingot_plan_like(c, &c->args[0].tensor, ingot_find_arg(c, 'I'));
-    fill(c, &plan);
+    ingot_tensor meta = ingot_meta_like(c, &c->args[0].tensor, ingot_find_arg(c, 'I'));
+    fill(c, &meta);
 }
 
 /* The dtype that a factory infers from its fill value. */
@@ -39,8 +39,8 @@ static void lower_fill_new(ingot_call *c)
     const ingot_arg *sizes = ingot_find_arg(c, 'A');
     if (!ingot_compute_in(c, ingot_dtype_arg(c, inferred_dtype(c))))
         return;
-    ingot_tensor plan = ingot_plan(c, c->dtype, sizes->count, sizes->ints);
-    fill(c, &plan);
+    ingot_tensor meta = ingot_meta(c, c->dtype, sizes->count, sizes->ints);
+    fill(c, &meta);
 }
 
 static void lower_scalar_tensor(ingot_call *c)
@@ -69,12 +69,12 @@ static void lower_arange(ingot_call *c)
         !ingot_require(c, steps >= 0 && steps < 0x1p48 && (integral || ingot_is_float(dtype))))
         return;
 
-    ingot_tensor plan = ingot_plan(c, dtype, 1, &(int64_t){(int64_t)ceil(steps)});
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_meta(c, dtype, 1, &(int64_t){(int64_t)ceil(steps)});
+    ingot_tensor out = ingot_output(c, &meta);
     /* Whole numbers need no float64, which a GPU may lack. No integer is -0, though. */
     bool whole = start == floor(start) && step == floor(step) && !(start == 0 && signbit(start));
     c->dtype = whole ? INGOT_I64 : INGOT_F64;
-    ingot_open(c, &plan, 0);
+    ingot_open(c, &meta, 0);
     ingot_value distance = mul(c, parameter(c, step), cast(c, position(c, 0), c->dtype));
     store(c, &out, add(c, parameter(c, start), distance));
     ingot_close(c);

@@ -21,8 +21,8 @@ ingot_tensor ingot_fold_output(ingot_call *c, const ingot_fold *fold, ingot_dtyp
     ingot_tensor shape = ingot_squeeze(fold->input, fold->dims);
     if (fold->keepdim)
         shape = ingot_unsqueeze(&shape, fold->dims);
-    ingot_tensor plan = ingot_contiguous(dtype, shape.rank, shape.sizes);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_contiguous(dtype, shape.rank, shape.sizes);
+    ingot_tensor out = ingot_output(c, &meta);
     return fold->keepdim ? out : ingot_unsqueeze(&out, fold->dims);
 }
 

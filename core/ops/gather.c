@@ -12,18 +12,18 @@ static void write_gathered(ingot_call *c, const ingot_tensor *out, const ingot_t
     ingot_write(c, out, (ingot_pair){parts[0], parts[1]});
 }
 
-static void gather_as(ingot_call *c, const ingot_indexing *indexing, const ingot_tensor *plan)
+static void gather_as(ingot_call *c, const ingot_indexing *indexing, const ingot_tensor *meta)
 {
-    ingot_tensor out = ingot_output(c, plan);
-    ingot_open(c, plan, 0);
+    ingot_tensor out = ingot_output(c, meta);
+    ingot_open(c, meta, 0);
     write_gathered(c, &out, &indexing->picked, ingot_picked_offset(c, indexing));
     ingot_close(c);
 }
 
 static void gather(ingot_call *c, const ingot_indexing *indexing)
 {
-    ingot_tensor plan = ingot_like(&indexing->picked, indexing->picked.dtype, INGOT_CONTIGUOUS);
-    gather_as(c, indexing, &plan);
+    ingot_tensor meta = ingot_like(&indexing->picked, indexing->picked.dtype, INGOT_CONTIGUOUS);
+    gather_as(c, indexing, &meta);
 }
 
 static void lower_embedding(ingot_call *c)
@@ -67,9 +67,9 @@ static void lower_index(ingot_call *c)
             index->dtype == INGOT_I64 ? *index : ingot_like(index, INGOT_I64, INGOT_PRESERVE);
         inputs[1 + i] = &widened[i];
     }
-    ingot_tensor plan = ingot_like(&indexing.picked, indexing.picked.dtype, INGOT_CONTIGUOUS);
-    ingot_follow_inputs(&plan, inputs, 1 + indexing.count);
-    gather_as(c, &indexing, &plan);
+    ingot_tensor meta = ingot_like(&indexing.picked, indexing.picked.dtype, INGOT_CONTIGUOUS);
+    ingot_follow_inputs(&meta, inputs, 1 + indexing.count);
+    gather_as(c, &indexing, &meta);
 }
 
 /* Strides are never negative, so a reversal is a gather. */
@@ -77,14 +77,14 @@ static void lower_flip(ingot_call *c)
 {
     const ingot_tensor *self = &c->args[0].tensor;
     unsigned dims = ingot_dims(c, &c->args[1], self->rank);
-    ingot_tensor plan = ingot_like(self, self->dtype, INGOT_PRESERVE);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_like(self, self->dtype, INGOT_PRESERVE);
+    ingot_tensor out = ingot_output(c, &meta);
     if (!dims || ingot_numel(self) == 0) {
         ingot_copy(c, &out, self);
         return;
     }
     ingot_tensor source = *self;
-    ingot_open(c, &plan, 0);
+    ingot_open(c, &meta, 0);
     ingot_value offset = INGOT_NO_VALUE;
     for (int d = 0; d < self->rank; d++) {
         if (!(dims >> d & 1))

@@ -80,8 +80,8 @@ static void lower_masked_fill(ingot_call *c)
     if (!ingot_require(c, ingot_broadcast(&shape, mask) &&
                               (!value || (value->rank == 0 && value->dtype == self->dtype))))
         return;
-    ingot_tensor plan = ingot_like(&shape, self->dtype, INGOT_CONTIGUOUS);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_like(&shape, self->dtype, INGOT_CONTIGUOUS);
+    ingot_tensor out = ingot_output(c, &meta);
     ingot_copy_masked(c, &out, self, mask, &c->args[2]);
 }
 

@@ -19,7 +19,7 @@ static void lower_pointwise_loss(ingot_call *c)
     ingot_tensor points;
     if (how == UNREDUCED) {
         ingot_lower_pointwise(c);
-    } else if (ingot_plan_pointwise(c, &points)) {
+    } else if (ingot_meta_pointwise(c, &points)) {
         ingot_fold all = {&points, ingot_first_dims(points.rank), false, ingot_numel(&points)};
         ingot_tensor out = ingot_fold_output(c, &all, c->dtype);
         ingot_open_fold(c, &all);
@@ -135,13 +135,13 @@ static void lower_binary_entropy_backward(ingot_call *c)
 {
     const ingot_tensor *grad = &c->args[0].tensor;
     const ingot_tensor *input = &c->args[1].tensor;
-    ingot_tensor plan;
-    if (!require_binary_task(c, 1) || !ingot_plan_pointwise(c, &plan) ||
+    ingot_tensor meta;
+    if (!require_binary_task(c, 1) || !ingot_meta_pointwise(c, &meta) ||
         !ingot_require(c, grad->rank == 0 || ingot_same_shape(grad, input)))
         return;
-    plan = ingot_like(input, c->dtype, INGOT_PRESERVE);
-    ingot_tensor out = ingot_output(c, &plan);
-    ingot_open(c, &plan, 0);
+    meta = ingot_like(input, c->dtype, INGOT_PRESERVE);
+    ingot_tensor out = ingot_output(c, &meta);
+    ingot_open(c, &meta, 0);
     ingot_write(c, &out, ingot_evaluate_pointwise(c));
     ingot_close(c);
 }
@@ -234,10 +234,10 @@ static void lower_nll_loss_backward(ingot_call *c)
     /* Beyond two dimensions, PyTorch refuses most other layouts. */
     ingot_require(c, task.scores->rank == 2 || ingot_is_in_format(task.scores, INGOT_CONTIGUOUS));
     ingot_tensor grads = grad->rank ? ingot_unsqueeze(grad, 1U << CLASS) : *grad;
-    ingot_tensor plan = ingot_like(task.scores, c->dtype, INGOT_CONTIGUOUS);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_like(task.scores, c->dtype, INGOT_CONTIGUOUS);
+    ingot_tensor out = ingot_output(c, &meta);
 
-    ingot_open(c, &plan, 0);
+    ingot_open(c, &meta, 0);
     ingot_value slope = neg(c, load(c, &grads));
     if (task.how == MEAN)
         slope = divide(c, slope, load(c, total_weight));

@@ -15,7 +15,7 @@ enum {
 
 typedef struct {
     ingot_tensor x, y;
-    ingot_tensor plan; /* of rank 3 */
+    ingot_tensor meta; /* of rank 3 */
 } product;
 
 static bool as_batch(const ingot_tensor *factor, unsigned lacking, ingot_tensor *out)
@@ -33,7 +33,7 @@ static bool describe(ingot_call *c, int first, product *p)
                               as_batch(&c->args[first + 1].tensor, lacking & ~(1U << ROWS), &p->y)))
         return false;
     int64_t sizes[] = {p->x.sizes[BATCH], p->x.sizes[ROWS], p->y.sizes[COLUMNS]};
-    p->plan = ingot_plan(c, p->x.dtype, 3, sizes);
+    p->meta = ingot_meta(c, p->x.dtype, 3, sizes);
     return ingot_compute_in(c, p->x.dtype) &&
            ingot_require(c, p->y.dtype == p->x.dtype && p->y.sizes[BATCH] == sizes[BATCH] &&
                                 p->y.sizes[ROWS] == p->x.sizes[COLUMNS] && ingot_numel(&p->x) > 0 &&
@@ -43,8 +43,8 @@ static bool describe(ingot_call *c, int first, product *p)
 /* The call's result, viewed with rank 3. */
 static ingot_tensor product_output(ingot_call *c, const product *p)
 {
-    ingot_tensor plan = ingot_squeeze(&p->plan, (unsigned)c->row->variant);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_squeeze(&p->meta, (unsigned)c->row->variant);
+    ingot_tensor out = ingot_output(c, &meta);
     return ingot_unsqueeze(&out, (unsigned)c->row->variant);
 }
 
@@ -53,7 +53,7 @@ static ingot_tensor product_output(ingot_call *c, const product *p)
 static bool is_plain_loop(const product *p)
 {
     enum { FEW = 4, LONG = 64 };
-    int64_t vectors = ingot_least(p->plan.sizes[ROWS], p->plan.sizes[COLUMNS]);
+    int64_t vectors = ingot_least(p->meta.sizes[ROWS], p->meta.sizes[COLUMNS]);
     int64_t length = p->x.sizes[COLUMNS];
     bool are_runs = length >= LONG && p->x.strides[COLUMNS] == 1 && p->y.strides[ROWS] == 1;
     return length == 1 || vectors <= (are_runs ? FEW : 1);
@@ -92,7 +92,7 @@ static void record_product(ingot_call *c, const product *p, const ingot_tensor *
     }
     ingot_tensor x = ingot_converted(c, &p->x, out->dtype);
     ingot_tensor y = ingot_converted(c, &p->y, out->dtype);
-    ingot_tensor dense = p->plan;
+    ingot_tensor dense = p->meta;
     dense.buffer = out->buffer;
     dense.dtype = out->dtype;
     ingot_record_matmul(&c->builder, &dense, &x, &y);
@@ -108,7 +108,7 @@ static void lower_product(ingot_call *c)
         record_product(c, &p, &out);
         return;
     }
-    ingot_tensor result = ingot_temporary(c, &p.plan);
+    ingot_tensor result = ingot_temporary(c, &p.meta);
     record_product(c, &p, &result);
     ingot_copy(c, &out, &result);
 }
@@ -125,20 +125,20 @@ static void lower_added_product(ingot_call *c)
     product p;
     if (!describe(c, FIRST, &p))
         return;
-    ingot_tensor plan = ingot_squeeze(&p.plan, (unsigned)c->row->variant);
+    ingot_tensor meta = ingot_squeeze(&p.meta, (unsigned)c->row->variant);
     /* With alpha 0, BLAS does not read the factors, and so ignores their NaNs. */
-    if (!ingot_require(c, term->dtype == c->dtype && ingot_broadcasts_to(term, &plan) &&
+    if (!ingot_require(c, term->dtype == c->dtype && ingot_broadcasts_to(term, &meta) &&
                               ingot_real(c, ALPHA) != 0))
         return;
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor out = ingot_output(c, &meta);
 
     /* A half type is rounded once, after the term is added. */
-    p.plan.dtype = ingot_value_type(c->dtype);
-    ingot_tensor unrounded = ingot_temporary(c, &p.plan);
+    p.meta.dtype = ingot_value_type(c->dtype);
+    ingot_tensor unrounded = ingot_temporary(c, &p.meta);
     record_product(c, &p, &unrounded);
     unrounded = ingot_squeeze(&unrounded, (unsigned)c->row->variant);
 
-    ingot_open(c, &plan, 0);
+    ingot_open(c, &meta, 0);
     ingot_value sum = times_option(c, load(c, &unrounded), ALPHA);
     if (ingot_real(c, BETA) != 0)
         sum = add(c, sum, times_option(c, load(c, term), BETA));

@@ -1,8 +1,8 @@
 /* nonzero.c: the positions of a mask's true elements. The result's size depends on the values, so
  * the mask is computed at once and scanned here, a stretch at a time, since most masks are sparse.
  */
+#include "backends/cpu/cpu.h"
 #include "base/numeric.h"
-#include "cpu/cpu.h"
 #include "ops/op.h"
 
 enum { STRETCH = 64, SMALLEST_PIECE = 1 << 18, MAX_PIECES = 64 };
@@ -109,9 +109,9 @@ static void lower_nonzero(ingot_call *c)
         s.before[piece + 1] += s.before[piece];
     int64_t found = s.before[s.pieces];
     /* Stock's result is column-major. */
-    ingot_tensor plan = {
+    ingot_tensor meta = {
         .dtype = INGOT_I64, .rank = 2, .sizes = {found, mask->rank}, .strides = {1, found}};
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor out = ingot_output(c, &meta);
     s.out = found ? ingot_poke(&c->builder, &out) : NULL;
     if (s.out)
         ingot_cpu_parallel(s.pieces, write_pieces, &s);

@@ -196,8 +196,8 @@ static bool require_like_input(ingot_call *c)
 
 static ingot_tensor output_like(ingot_call *c, const ingot_tensor *input, ingot_format format)
 {
-    ingot_tensor plan = ingot_like(input, input->dtype, format);
-    return ingot_output(c, &plan);
+    ingot_tensor meta = ingot_like(input, input->dtype, format);
+    return ingot_output(c, &meta);
 }
 
 /* Batch normalisation */
@@ -395,8 +395,8 @@ static ingot_tensor regroup(ingot_call *c, const norm *n, const ingot_tensor *te
 static ingot_tensor grouped_output(ingot_call *c, const norm *n, const ingot_tensor *shape,
                                    ingot_dtype dtype, unsigned dims)
 {
-    ingot_tensor plan = ingot_like(shape, dtype, INGOT_CONTIGUOUS);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_like(shape, dtype, INGOT_CONTIGUOUS);
+    ingot_tensor out = ingot_output(c, &meta);
     return regroup(c, n, &out, dims);
 }
 
@@ -412,7 +412,7 @@ static bool describe_groups(ingot_call *c, norm *n, int input, int weight, int c
         return false;
     int64_t sizes[] = {x->sizes[0], groups, channels / groups, ingot_integer(c, counts + 2)};
     *n = (norm){.kind = GROUP_NORM,
-                .input = ingot_plan(c, x->dtype, GROUPED_RANK, sizes),
+                .input = ingot_meta(c, x->dtype, GROUPED_RANK, sizes),
                 .dims = 1U << CHANNEL | 1U << PLACE,
                 .shared = 1U << SAMPLE | 1U << PLACE};
     n->input = regroup(c, n, x, 0);

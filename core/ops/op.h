@@ -6,7 +6,7 @@
 #define INGOT_OP_H
 
 #include "base/dtype.h"
-#include "tape/builder.h"
+#include "nodes/builder.h"
 
 typedef struct ingot_call ingot_call;
 
@@ -156,17 +156,17 @@ int ingot_dim(ingot_call *c, int64_t dim, int rank);
 /* A bit for each dimension in a list, which must not repeat any. */
 unsigned ingot_dims(ingot_call *c, const ingot_arg *list, int rank);
 
-/* Results. A plan is a tensor without a buffer. */
+/* Results. A meta tensor, as in PyTorch, has a dtype and a layout but no buffer. */
 
 /* Contiguous, for sizes that are not yet known to make sense. */
-ingot_tensor ingot_plan(ingot_call *c, ingot_dtype dtype, int rank, const int64_t *sizes);
+ingot_tensor ingot_meta(ingot_call *c, ingot_dtype dtype, int rank, const int64_t *sizes);
 
 /* As empty_like, with the call's dtype argument if it has one. `format` may be NULL. */
-ingot_tensor ingot_plan_like(ingot_call *c, const ingot_tensor *tensor, const ingot_arg *format);
+ingot_tensor ingot_meta_like(ingot_call *c, const ingot_tensor *tensor, const ingot_arg *format);
 
-/* The next result: new and as planned, or the argument that this form writes, which must have the
- * plan's shape and dtype. */
-ingot_tensor ingot_output(ingot_call *c, const ingot_tensor *plan);
+/* The next result: new and like `meta`, or the argument that this form writes, which must have
+ * its shape and dtype. */
+ingot_tensor ingot_output(ingot_call *c, const ingot_tensor *meta);
 
 /* Reads a backward op's output_mask, its last argument. If the next result, number `result`, is not
  * wanted, it becomes undefined. */
@@ -175,9 +175,9 @@ bool ingot_wants_output(ingot_call *c, int result);
 /* Has the host's own kernel fill the results later, as a node of the tape. */
 void ingot_defer_to_host(ingot_call *c);
 
-static inline ingot_tensor ingot_temporary(ingot_call *c, const ingot_tensor *plan)
+static inline ingot_tensor ingot_temporary(ingot_call *c, const ingot_tensor *meta)
 {
-    return ingot_new_tensor(&c->builder, plan->dtype, plan->rank, plan->sizes, plan->strides);
+    return ingot_new_tensor(&c->builder, meta->dtype, meta->rank, meta->sizes, meta->strides);
 }
 
 #endif

@@ -50,7 +50,7 @@ static ingot_dtype result_dtype(const ingot_call *c)
     return (traits & TO_REAL) && ingot_is_complex(c->dtype) ? ingot_value_type(c->dtype) : c->dtype;
 }
 
-static void choose_strides(const ingot_call *c, ingot_tensor *plan)
+static void choose_strides(const ingot_call *c, ingot_tensor *meta)
 {
     static const ingot_tensor scalar = {0};
     ingot_tensor converted[MAX_OPERANDS];
@@ -74,14 +74,14 @@ static void choose_strides(const ingot_call *c, ingot_tensor *plan)
         inputs[1] = first;
     }
     if (c->row->traits & CONTIGUOUS)
-        *plan = ingot_like(plan, plan->dtype, INGOT_CONTIGUOUS);
-    else if ((c->row->traits & LIKE_FIRST) && ingot_same_shape(inputs[0], plan))
-        *plan = ingot_like(inputs[0], plan->dtype, INGOT_PRESERVE);
+        *meta = ingot_like(meta, meta->dtype, INGOT_CONTIGUOUS);
+    else if ((c->row->traits & LIKE_FIRST) && ingot_same_shape(inputs[0], meta))
+        *meta = ingot_like(inputs[0], meta->dtype, INGOT_PRESERVE);
     else
-        ingot_follow_inputs(plan, inputs, count);
+        ingot_follow_inputs(meta, inputs, count);
 }
 
-bool ingot_plan_pointwise(ingot_call *c, ingot_tensor *plan)
+bool ingot_meta_pointwise(ingot_call *c, ingot_tensor *meta)
 {
     if (!choose_dtype(c))
         return false;
@@ -90,19 +90,19 @@ bool ingot_plan_pointwise(ingot_call *c, ingot_tensor *plan)
         const ingot_tensor *tensor = ingot_optional(c, i);
         if (tensor && !first) {
             first = tensor;
-            *plan = *tensor;
-        } else if (tensor && !ingot_require(c, ingot_broadcast(plan, tensor))) {
+            *meta = *tensor;
+        } else if (tensor && !ingot_require(c, ingot_broadcast(meta, tensor))) {
             return false;
         }
     }
     if (!ingot_require(c,
-                       first && (!(c->row->traits & UNBROADCAST) || ingot_same_shape(first, plan))))
+                       first && (!(c->row->traits & UNBROADCAST) || ingot_same_shape(first, meta))))
         return false;
-    plan->buffer = NULL;
-    plan->offset = 0;
-    plan->dtype = result_dtype(c);
+    meta->buffer = NULL;
+    meta->offset = 0;
+    meta->dtype = result_dtype(c);
     if (c->form == INGOT_FUNCTIONAL)
-        choose_strides(c, plan);
+        choose_strides(c, meta);
     return true;
 }
 
@@ -144,17 +144,17 @@ ingot_pair ingot_evaluate_pointwise(ingot_call *c)
 
 void ingot_lower_pointwise(ingot_call *c)
 {
-    ingot_tensor plan;
-    if (!ingot_plan_pointwise(c, &plan))
+    ingot_tensor meta;
+    if (!ingot_meta_pointwise(c, &meta))
         return;
-    ingot_tensor out = ingot_output(c, &plan);
-    ingot_open(c, &plan, 0);
+    ingot_tensor out = ingot_output(c, &meta);
+    ingot_open(c, &meta, 0);
     ingot_pair value = ingot_evaluate_pointwise(c);
-    if (out.dtype != plan.dtype) {
+    if (out.dtype != meta.dtype) {
         /* The result is rounded to its own dtype before it is widened to the destination's. */
         if (!has_imag(value))
-            value.real = cast(c, value.real, plan.dtype);
-        value = ingot_convert(c, value, plan.dtype, out.dtype);
+            value.real = cast(c, value.real, meta.dtype);
+        value = ingot_convert(c, value, meta.dtype, out.dtype);
     }
     ingot_write(c, &out, value);
     ingot_close(c);

@@ -17,8 +17,8 @@
 
 void ingot_lower_pointwise(ingot_call *c);
 
-/* The two halves of that lowering. The first sets the computing dtype and plans the result. */
-bool ingot_plan_pointwise(ingot_call *c, ingot_tensor *plan);
+/* The two halves of that lowering. The first sets the computing dtype and lays out the result. */
+bool ingot_meta_pointwise(ingot_call *c, ingot_tensor *meta);
 ingot_pair ingot_evaluate_pointwise(ingot_call *c);
 
 /* A formula: the row's primitive, of two operands. */

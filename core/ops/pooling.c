@@ -10,7 +10,7 @@ enum { MAX_SIDE = 3 };
 
 typedef struct {
     const ingot_tensor *input;
-    ingot_tensor output; /* a plan */
+    ingot_tensor output; /* a meta tensor */
     ingot_format format;
     int first; /* the first of the two pooled dimensions */
     int64_t kernel[2], stride[2], padding[2];
@@ -95,11 +95,11 @@ static void lower_max_pool(ingot_call *c)
     if (!describe(c, c->args, &p) ||
         !ingot_require(c, p.kernel[0] <= MAX_SIDE && p.kernel[1] <= MAX_SIDE))
         return;
-    ingot_tensor plan = ingot_like(&p.output, INGOT_I64, p.format);
+    ingot_tensor meta = ingot_like(&p.output, INGOT_I64, p.format);
     ingot_tensor values = ingot_output(c, &p.output);
-    ingot_tensor places = ingot_output(c, &plan);
+    ingot_tensor places = ingot_output(c, &meta);
 
-    ingot_open(c, &plan, 0);
+    ingot_open(c, &meta, 0);
     taps lines[2];
     for (int d = 0; d < 2; d++)
         lines[d] = taps_along(c, &p, d);
@@ -137,8 +137,8 @@ static void lower_max_pool_backward(ingot_call *c)
     int64_t area = p.input->sizes[p.first] * p.input->sizes[p.first + 1];
     if (!ingot_require_range(c, places, 0, area, NULL))
         return;
-    ingot_tensor plan = ingot_like(p.input, c->dtype, p.format);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_like(p.input, c->dtype, p.format);
+    ingot_tensor out = ingot_output(c, &meta);
     ingot_tensor planes = out;
     for (int dim = p.first; dim < out.rank; dim++) {
         planes.sizes[dim] = grad->sizes[dim];

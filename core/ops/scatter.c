@@ -32,8 +32,8 @@ static void scatter(ingot_call *c, const ingot_indexing *indexing, const ingot_a
 static ingot_tensor start_from_self(ingot_call *c, ingot_format format)
 {
     const ingot_tensor *self = &c->args[0].tensor;
-    ingot_tensor plan = ingot_like(self, self->dtype, format);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_like(self, self->dtype, format);
+    ingot_tensor out = ingot_output(c, &meta);
     if (c->form != INGOT_IN_PLACE)
         ingot_copy(c, &out, self);
     return out;
@@ -144,8 +144,8 @@ static void lower_embedding_backward(ingot_call *c)
     if (!ingot_compute_in(c, grad->dtype) || !ingot_require(c, grad->rank > 0))
         return;
     int64_t sizes[] = {ingot_integer(c, ROWS), grad->sizes[grad->rank - 1]};
-    ingot_tensor plan = ingot_plan(c, grad->dtype, 2, sizes);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_meta(c, grad->dtype, 2, sizes);
+    ingot_tensor out = ingot_output(c, &meta);
     ingot_indexing indexing;
     if (!ingot_index_slices(c, &indexing, &out, 0, &c->args[INDICES].tensor) ||
         !ingot_require(c, ingot_same_shape(grad, &indexing.picked)))

@@ -13,8 +13,8 @@ static void lower_rowwise(ingot_call *c)
     if (!ingot_compute_in(c, dtype) ||
         !ingot_require(c, alike && ingot_dtype_arg(c, dtype) == dtype))
         return;
-    ingot_tensor plan = ingot_like(rows.input, dtype, INGOT_CONTIGUOUS);
-    ingot_tensor out = ingot_output(c, &plan);
+    ingot_tensor meta = ingot_like(rows.input, dtype, INGOT_CONTIGUOUS);
+    ingot_tensor out = ingot_output(c, &meta);
     ingot_open_fold(c, &rows);
     ingot_value in[] = {load(c, rows.input), INGOT_NO_VALUE};
     if (second)

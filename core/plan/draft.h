@@ -3,7 +3,7 @@
 #define INGOT_DRAFT_H
 
 #include "base/numeric.h"
-#include "plan/work.h"
+#include "nodes/node.h"
 
 typedef struct {
     int rank;

@@ -4,7 +4,7 @@
 #define INGOT_PLAN_H
 
 #include "engine/engine.h"
-#include "plan/work.h"
+#include "nodes/node.h"
 
 enum { INGOT_NO_STEP = -1 };
 

@@ -2,8 +2,8 @@
 #include "base/error.h"
 #include "base/runtime.h"
 #include "ir/print.h"
+#include "nodes/builder.h"
 #include "tape/batch.h"
-#include "tape/builder.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
 

@@ -6,7 +6,7 @@
 #ifndef INGOT_TAPE_H
 #define INGOT_TAPE_H
 
-#include "plan/work.h"
+#include "nodes/node.h"
 
 typedef struct ingot_node ingot_node;
 

@@ -2,9 +2,9 @@
  * of memory or gives the right values. `make sanitize` shows that nothing leaks. */
 #include <dlfcn.h>
 
+#include "backends/cpu/library.h"
 #include "base/alloc.h"
 #include "base/runtime.h"
-#include "cpu/library.h"
 #include "folders.h"
 #include "programs.h"
 

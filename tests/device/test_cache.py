@@ -61,7 +61,7 @@ def test_mistakes_are_named(ingot):
 
 
 def test_every_shelf_of_the_core_is_known():
-    core = "".join(path.read_text() for path in Path(__file__).parents[2].glob("core/*/*.c"))
+    core = "".join(path.read_text() for path in Path(__file__).parents[2].glob("core/**/*.c"))
     shelves = re.findall(r'(?:ingot_cache_(?:get|put|path)\(|SHELF\[\] = )"([^"]+)"', core)
     assert {*shelves, _cache.BINDINGS} == set(_cache.SHELVES)
 

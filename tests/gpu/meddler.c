@@ -3,11 +3,11 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "backends/gpu/probe.h"
 #include "base/numeric.h"
 #include "base/process.h"
 #include "base/runtime.h"
 #include "base/text.h"
-#include "gpu/probe.h"
 
 driver_calls calls;
 

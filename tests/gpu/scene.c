@@ -1,9 +1,9 @@
 #include "scene.h"
 
+#include "backends/gpu/element.h"
+#include "backends/gpu/probe.h"
+#include "backends/gpu/shader.h"
 #include "base/runtime.h"
-#include "gpu/element.h"
-#include "gpu/probe.h"
-#include "gpu/shader.h"
 #include "plan/plan.h"
 #include "tape/flush.h"
 

@@ -7,7 +7,7 @@
 #include "../c/check.h"
 #include "base/dtype.h"
 #include "engine/engines.h"
-#include "tape/builder.h"
+#include "nodes/builder.h"
 
 #define SHAPE(...)                                                         \
     (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]) \

@@ -2,7 +2,7 @@
  * Each kernel holds many cases, since building one is what takes the time. */
 #include "base/runtime.h"
 #include "meddler.h"
-#include "ops/layout.h"
+#include "nodes/layout.h"
 
 enum { POINTS = 600, MOST_STORES = 16 };
 

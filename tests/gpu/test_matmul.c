@@ -1,8 +1,8 @@
 /* test_matmul.c: products on the GPU, for each tile, dtype and layout, with and without an
  * epilogue. */
-#include "gpu/grid.h"
+#include "backends/gpu/grid.h"
 #include "meddler.h"
-#include "ops/layout.h"
+#include "nodes/layout.h"
 
 static const double summing = 2e-5;
 

@@ -2,7 +2,7 @@
  * that an event is complete is not one, so each must also be waited for before it is let go. */
 #include <dlfcn.h>
 
-#include "opencl/api.h"
+#include "backends/opencl/api.h"
 #include "scene.h"
 
 #define EXPORT __attribute__((visibility("default")))

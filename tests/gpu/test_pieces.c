@@ -1,6 +1,6 @@
 /* test_pieces.c: long launches are cut into short batches, and give the same bits. */
 #include "meddler.h"
-#include "ops/layout.h"
+#include "nodes/layout.h"
 
 static const double ordinary_work = 0x1p32;
 

@@ -1,6 +1,6 @@
 /* test_placement.c: where `auto` sends the steps of training, given what Apple GPUs are reported to
  * cost. The device is imaginary and computes nothing, and neither does the host's matmul. */
-#include "ops/layout.h"
+#include "nodes/layout.h"
 #include "scene.h"
 
 /* A wait of 200 microseconds and one memory for both sides. The CPU's matrix unit is fast, so the

@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "backends/gpu/probe.h"
 #include "base/runtime.h"
-#include "gpu/probe.h"
 #include "meddler.h"
-#include "ops/layout.h"
+#include "nodes/layout.h"
 
 enum { SMALL = 100, LARGE = 1 << 14 }; /* only the large can be shared */
 

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "meddler.h"
-#include "ops/layout.h"
+#include "nodes/layout.h"
 
 enum { SMALL = 100, LARGE = 1 << 16 }; /* only the large can be shared */
 

@@ -14,7 +14,7 @@ INEXACT = re.compile(r"\(\s*\*[^()]*\)\s*\((?:\s*|[^()]*\.\.\.\s*)\)")
 
 def expanded(path):
     """The preprocessed text that comes from the file and its neighbours."""
-    command = ["cc", "-E", f"-I{path.parent.parent}", "-Icore", "-Icore/include", path]
+    command = ["cc", "-E", f"-I{path.parents[2]}", "-Icore", "-Icore/include", path]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     parts = re.split(r'^# \d+ "(.*)".*$', text, flags=re.MULTILINE)
     sections = zip(parts[1::2], parts[2::2], strict=True)

@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 
 #include "../c/check.h"
+#include "backends/gpu/driver.h"
+#include "backends/metal/methods.h"
 #include "base/alloc.h"
-#include "gpu/driver.h"
-#include "metal/methods.h"
 
 enum { GROUPS = 2, THREADS = 64, COUNT = GROUPS * THREADS, BYTES = COUNT * sizeof(float) };
 

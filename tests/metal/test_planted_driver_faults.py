@@ -38,10 +38,10 @@ FAULTS = {
 
 
 def plant(folder, old, new):
-    shutil.copytree(ROOT / "core/metal", folder / "metal")
-    [path] = [path for path in (folder / "metal").iterdir() if old in path.read_text()]
+    shutil.copytree(ROOT / "core/backends/metal", folder / "backends/metal")
+    [path] = [path for path in (folder / "backends/metal").iterdir() if old in path.read_text()]
     path.write_text(path.read_text().replace(old, new, 1))
-    return sorted((folder / "metal").glob("*.c"))
+    return sorted((folder / "backends/metal").glob("*.c"))
 
 
 def test_the_driver_as_it_is_passes(under_harness):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-TABLE = (ROOT / "core/metal/methods.h").read_text()
+TABLE = (ROOT / "core/backends/metal/methods.h").read_text()
 ROWS = re.findall(r'X\((\w+), \w+, "(.+?)",[\s\\]*(.+?)\)', TABLE)
 CONSTANTS = re.findall(r"^    (?:MTL|NS)(\w+) = (\d+),", TABLE, re.MULTILINE)
 

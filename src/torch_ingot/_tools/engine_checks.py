@@ -13,7 +13,7 @@ from torch_ingot._tools.text import size
 
 
 class _Checkup(ctypes.Structure):
-    """ingot_checkup, from observe/checkup.h."""
+    """ingot_checkup, from api/checkup.h."""
 
     _fields_ = (
         ("is_present", ctypes.c_bool),

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #include "../check.h"
-#include "cpu/simd/simd.h"
+#include "backends/cpu/simd/simd.h"
 #include "ir/primitives.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))

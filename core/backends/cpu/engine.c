@@ -1,0 +1,179 @@
+/* engine.c: the CPU engine's vtable, and the choice between its two tiers. */
+#include <stdio.h>
+
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/grid.h"
+#include "backends/cpu/source.h"
+#include "base/error.h"
+#include "base/numeric.h"
+#include "base/runtime.h"
+
+/* Work is counted as points times the cost of one. The rule looks at single launches, not at a
+ * running total, so a program's set of compiled kernels is settled after its second round. */
+enum {
+    WORTH_COMPILING = 1 << 16,      /* when a kernel is launched again */
+    WORTH_COMPILING_ONCE = 1 << 26, /* even if it never is */
+    POINTS_PER_RUN = 64, /* what starting a run of lanes costs the interpreter, however short */
+    WANTED_ROWS = 16,
+};
+
+/* A short kernel on short rows is mostly loop control, which a fixed row length removes. */
+enum {
+    WORTH_FIXING = 1 << 20,
+    MAX_FIXED_INSTRS = 48,
+    MAX_FIXED_LENGTHS = 3, /* a kernel that sees more runs the others with its general code */
+};
+
+/* Rough figures for GCC and AVX2. Only their ratio matters, and only to when a compile starts. */
+static const double COMPILE_SECONDS = 0.1, COMPILE_SECONDS_PER_COST = 5e-4;
+static const double INTERPRETER_OVERHEAD_SECONDS = 1e-10; /* for one instruction at one point */
+
+typedef struct {
+    int fixed_lanes; /* or 0 */
+    ingot_compilation *compilation;
+} version;
+
+typedef struct {
+    ingot_arena arena;
+    ingot_schedule schedule;
+    ingot_program program;
+    int cost;
+    version general, fixed[MAX_FIXED_LENGTHS];
+} prepared;
+
+static const ingot_isa *isa;
+
+static void forget(ingot_engine *engine, ingot_kernel *kernel)
+{
+    prepared *own = kernel->prepared[engine->id];
+    ingot_compilation_free(own->general.compilation);
+    for (int v = 0; v < MAX_FIXED_LENGTHS; v++)
+        ingot_compilation_free(own->fixed[v].compilation);
+    ingot_arena_free(&own->arena);
+    ingot_free(own);
+    kernel->prepared[engine->id] = NULL;
+}
+
+static prepared *prepare(ingot_engine *engine, ingot_kernel *kernel)
+{
+    prepared *own = kernel->prepared[engine->id];
+    if (own)
+        return own;
+    own = kernel->prepared[engine->id] = ingot_alloc_zeroed(1, sizeof *own);
+    if (!own)
+        return NULL;
+    own->cost = ingot_ir_cost(&kernel->ir);
+    if (ingot_schedule_build(&kernel->ir, &own->arena, &own->schedule) &&
+        ingot_program_build(&own->schedule, isa->lanes, &own->arena, &own->program))
+        return own;
+    forget(engine, kernel);
+    return NULL;
+}
+
+static version *version_for(prepared *own, const ingot_launch *launch, double points)
+{
+    if (points * own->cost < WORTH_FIXING || launch->kernel->ir.instr_count > MAX_FIXED_INSTRS)
+        return &own->general;
+    int lanes = ingot_grid_short_lanes(isa, &own->schedule, launch);
+    for (int v = 0; v < MAX_FIXED_LENGTHS && lanes; v++) {
+        if (!own->fixed[v].fixed_lanes)
+            own->fixed[v].fixed_lanes = lanes;
+        if (own->fixed[v].fixed_lanes == lanes)
+            return &own->fixed[v];
+    }
+    return &own->general;
+}
+
+static ingot_compilation *new_job(const prepared *own, const version *wanted, const char *name)
+{
+    ingot_text source = {0};
+    ingot_cpu_print_kernel(&source, &own->schedule, wanted->fixed_lanes);
+    if (ingot_debugging(INGOT_DEBUG_SOURCE) && !source.failed)
+        fprintf(stderr, "ingot source: %s\n%s", name, source.data);
+    return ingot_compilation_new(isa, &source);
+}
+
+static ingot_error *compile_now(const prepared *own, version *wanted, const char *name)
+{
+    wanted->compilation = wanted->compilation ? wanted->compilation : new_job(own, wanted, name);
+    return wanted->compilation ? ingot_compilation_build(wanted->compilation)
+                               : ingot_error_no_memory();
+}
+
+static void compile_if_hot(const prepared *own, version *wanted, const ingot_launch *launch,
+                           double points)
+{
+    const ingot_kernel *kernel = launch->kernel;
+    int64_t lanes = launch->sizes[own->schedule.lane];
+    if (lanes < POINTS_PER_RUN)
+        points *= (double)POINTS_PER_RUN / (double)lanes;
+    double work = points * own->cost;
+    if (work < WORTH_COMPILING)
+        return;
+    bool again = wanted->compilation;
+    wanted->compilation = again ? wanted->compilation : new_job(own, wanted, kernel->name);
+    if (!wanted->compilation || ingot_compilation_code(wanted->compilation) ||
+        (!again && work < WORTH_COMPILING_ONCE))
+        return;
+    double compile_seconds = COMPILE_SECONDS + COMPILE_SECONDS_PER_COST * own->cost;
+    double lost_seconds = points * kernel->ir.instr_count * INTERPRETER_OVERHEAD_SECONDS;
+    ingot_error *err =
+        ingot_compilation_request(wanted->compilation, lost_seconds / compile_seconds);
+    if (err)
+        ingot_warn("kernels will be interpreted, which gives the same results more slowly: %s",
+                   ingot_error_message(err));
+    ingot_error_free(err);
+}
+
+static ingot_error *launch(ingot_engine *engine, const ingot_launch *launch)
+{
+    const ingot_ir *ir = &launch->kernel->ir;
+    prepared *own = prepare(engine, launch->kernel);
+    if (!own)
+        return ingot_error_no_memory();
+    double points = (double)ingot_volume(ir->rank, launch->sizes, INGOT_ALL_DIMS);
+    version *wanted = version_for(own, launch, points);
+    ingot_error *err = NULL;
+    if (ingot_rt.settings.tier == INGOT_TIER_COMPILED)
+        err =
+            ingot_error_wrap(compile_now(own, wanted, launch->kernel->name), "INGOT_TIER=compiled");
+    else if (ingot_rt.settings.tier == INGOT_TIER_AUTO)
+        compile_if_hot(own, wanted, launch, points);
+
+    for (int b = 0; b < ir->binding_count && !err; b++) {
+        ingot_access writes = launch->overwritten >> b & 1 ? INGOT_OVERWRITE : INGOT_UPDATE;
+        err = ingot_memory_for_host(launch->memories[b],
+                                    ir->stored_bindings >> b & 1 ? writes : INGOT_READ);
+    }
+    const ingot_cpu_code code = {isa, &own->program, wanted->compilation, own->cost};
+    return err ? err : ingot_grid_run(&code, launch);
+}
+
+static ingot_error *matmul(ingot_engine *engine, const ingot_matmul *matmul)
+{
+    (void)engine;
+    return ingot_cpu_matmul(matmul);
+}
+
+static ingot_error *wait(ingot_engine *engine)
+{
+    (void)engine;
+    return NULL;
+}
+
+static void close_engine(ingot_engine *engine)
+{
+    (void)engine;
+    ingot_compiler_stop();
+    ingot_grid_free_scratch();
+}
+
+ingot_error *ingot_cpu_open(ingot_engine **out)
+{
+    static const ingot_engine_vtable vtable = {launch, matmul, wait, forget, close_engine};
+    static ingot_engine engine = {
+        &vtable, INGOT_ENGINE_CPU, {INGOT_MAX_OPERANDS, WANTED_ROWS, false}};
+    isa = ingot_isa_detect();
+    *out = &engine;
+    return NULL;
+}

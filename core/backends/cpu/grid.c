@@ -1,0 +1,238 @@
+#include "backends/cpu/grid.h"
+
+#include <stdatomic.h>
+
+#include "backends/cpu/cpu.h"
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/numeric.h"
+#include "base/runtime.h"
+
+/* Work is counted as points times the cost of one. */
+enum {
+    BLOCK_WORK = 1 << 17,  /* small enough for a block's inputs to stay in cache */
+    THREAD_WORK = 1 << 17, /* worth waking a thread for */
+    TURNS = 8,             /* how often each thread comes back for more blocks */
+    LINE = 128,
+    FIRST_LEVEL_SHARE = 16 << 10, /* bytes that can be counted on to stay in the nearest cache */
+    CACHE_WAYS = 8,
+    FEWEST_INTERPRETED_LANES = 128,
+    MAX_IDLE_SCRATCH = 8 << 20,
+};
+
+_Static_assert(sizeof(block_layout) == sizeof(ingot_layout), "block.h mirrors ir.h");
+_Static_assert(sizeof(block_axis) == sizeof(ingot_axis), "block.h mirrors ir.h");
+
+typedef struct {
+    const ingot_cpu_code *code;
+    const ingot_launch *launch;
+    char *memory[INGOT_MAX_OPERANDS];
+    /* Blocks are numbered by lane chunk, outer chunk, then the other kept dimensions. Those change
+     * fastest, so that what they broadcast is used again while it is in cache. */
+    int other_rank;
+    int64_t outer_size, lane_size;
+    int64_t outer_chunk, lane_chunk, outer_chunks;
+    int64_t block_count, blocks_in_a_turn;
+    int64_t spill_bytes, scratch_bytes;
+    _Atomic int64_t next_block;
+} grid;
+
+static char *scratch;
+static size_t scratch_capacity;
+
+void ingot_grid_free_scratch(void)
+{
+    ingot_free(scratch);
+    scratch = NULL;
+    scratch_capacity = 0;
+}
+
+void ingot_cpu_parallel(int64_t count, void (*body)(void *, int64_t, int64_t), void *context)
+{
+    if (count > 1 && ingot_rt.host.parallel_for)
+        ingot_rt.host.parallel_for(count, body, context);
+    else
+        body(context, 0, count);
+}
+
+static int64_t round_up(int64_t value, int64_t unit)
+{
+    return ingot_divide_up(value, unit) * unit;
+}
+
+static void move(const grid *g, int64_t *origins, int dim, int64_t steps)
+{
+    for (int o = 0; o < g->launch->kernel->ir.operand_count && steps; o++)
+        origins[o] += steps * g->launch->layouts[o].strides[dim];
+}
+
+/* Across the rows, the interpreter has accumulators for one tile only. */
+static void interpret(const grid *g, ingot_block block, int64_t *origins)
+{
+    const ingot_schedule *schedule = g->code->program->schedule;
+    int64_t left = block.lane_count;
+    int64_t step = schedule->tiles_across > 1 ? (int64_t)TILE_VECTORS * g->code->isa->lanes : left;
+    for (; left > step; left -= step) {
+        block.lane_count = step;
+        g->code->isa->interpret(g->code->program, &block);
+        move(g, origins, schedule->lane, step);
+    }
+    block.lane_count = left;
+    g->code->isa->interpret(g->code->program, &block);
+}
+
+static void run_block(const grid *g, int64_t number, char *own_scratch)
+{
+    const ingot_launch *launch = g->launch;
+    const ingot_schedule *schedule = g->code->program->schedule;
+    int64_t origins[INGOT_MAX_OPERANDS];
+    for (int o = 0; o < launch->kernel->ir.operand_count; o++)
+        origins[o] = launch->layouts[o].offset;
+    int64_t first_outer = 0;
+    int64_t first_lane = 0;
+    if (number) {
+        for (int d = g->other_rank - 1; d >= 0; d--) {
+            move(g, origins, d, number % launch->sizes[d]);
+            number /= launch->sizes[d];
+        }
+        first_outer = number % g->outer_chunks * g->outer_chunk;
+        first_lane = number / g->outer_chunks * g->lane_chunk;
+        move(g, origins, schedule->outer, first_outer);
+        move(g, origins, schedule->lane, first_lane);
+    }
+    const ingot_block block = {.memory = g->memory,
+                               .origins = origins,
+                               .layouts = (const block_layout *)launch->layouts,
+                               .sizes = launch->sizes,
+                               .params = (const block_scalar *)launch->params,
+                               .axes = (const block_axis *)launch->axes,
+                               .outer_count =
+                                   ingot_least(g->outer_chunk, g->outer_size - first_outer),
+                               .lane_count = ingot_least(g->lane_chunk, g->lane_size - first_lane),
+                               .scratch = own_scratch,
+                               .spill_bytes = g->spill_bytes};
+    ingot_compiled compiled =
+        g->code->compilation ? ingot_compilation_code(g->code->compilation) : NULL;
+    if (compiled)
+        compiled(&block);
+    else
+        interpret(g, block, origins);
+}
+
+/* Blocks are taken as they come, since a thread may start late or lose its core to a compiler. */
+static void run_worker(void *context, int64_t worker, int64_t end)
+{
+    (void)end;
+    grid *g = context;
+    for (;;) {
+        int64_t first = atomic_fetch_add(&g->next_block, g->blocks_in_a_turn);
+        if (first >= g->block_count)
+            return;
+        for (int64_t b = first; b < ingot_least(first + g->blocks_in_a_turn, g->block_count); b++)
+            run_block(g, b, scratch + worker * g->scratch_bytes);
+    }
+}
+
+int ingot_grid_short_lanes(const ingot_isa *isa, const ingot_schedule *schedule,
+                           const ingot_launch *launch)
+{
+    int64_t lanes = launch->sizes[schedule->lane];
+    bool whole = schedule->ir->along || !schedule->ir->reduced_rank;
+    return whole && lanes <= (int64_t)INGOT_SHORT_ROW_VECTORS * isa->lanes ? (int)lanes : 0;
+}
+
+/* Each lane of a transposed operand holds a cache line, and the lines may all share one set. */
+static int64_t transposed_lanes(const ingot_cpu_code *code)
+{
+    bool compiled = code->compilation && ingot_compilation_code(code->compilation);
+    return compiled ? ingot_greatest(CACHE_WAYS, code->isa->lanes) : FEWEST_INTERPRETED_LANES;
+}
+
+/* Narrows the blocks of an elementwise kernel whose next row wants the same cache lines. */
+static int64_t lanes_worth_keeping(const grid *g)
+{
+    const ingot_schedule *schedule = g->code->program->schedule;
+    if (schedule->outer == INGOT_NO_DIM ||
+        ingot_grid_short_lanes(g->code->isa, schedule, g->launch))
+        return g->lane_size;
+    int64_t shared = 0;
+    int64_t streamed = 0;
+    for (int o = 0; o < schedule->ir->operand_count; o++) {
+        const int64_t *strides = g->launch->layouts[o].strides;
+        int64_t size = g->memory[o] ? ingot_dtype_size(schedule->ir->operands[o].dtype) : 0;
+        int64_t lane_step = strides[schedule->lane] * size;
+        int64_t row_step = strides[schedule->outer] * size;
+        if (lane_step >= LINE / 2 && row_step && row_step < LINE / 2)
+            return transposed_lanes(g->code);
+        *(row_step ? &streamed : &shared) += ingot_least(lane_step, LINE / 2);
+    }
+    return shared && shared > streamed ? round_up(ingot_divide_up(FIRST_LEVEL_SHARE, shared), LINE)
+                                       : g->lane_size;
+}
+
+static void cut(grid *g, int64_t threads)
+{
+    const ingot_schedule *schedule = g->code->program->schedule;
+    const ingot_ir *ir = schedule->ir;
+    const int64_t *sizes = g->launch->sizes;
+    int64_t tile = (int64_t)TILE_VECTORS * g->code->isa->lanes * schedule->tiles_across;
+    int64_t row = ingot_volume(ir->rank, sizes, ingot_ir_reduced(ir));
+    int64_t block_points = ingot_greatest(BLOCK_WORK / g->code->cost, tile);
+    g->other_rank = (int)ingot_greatest(schedule->outer, 0);
+    int64_t others = ingot_volume(g->other_rank, sizes, INGOT_ALL_DIMS);
+    g->outer_size = schedule->outer == INGOT_NO_DIM ? 1 : sizes[schedule->outer];
+    g->lane_size = g->lane_chunk = sizes[schedule->lane];
+
+    if (!ir->reduced_rank) {
+        g->lane_chunk = ingot_least(lanes_worth_keeping(g), round_up(block_points, tile));
+        g->lane_chunk = ingot_least(g->lane_chunk, g->lane_size);
+    } else if (!ir->along) {
+        /* Each lane has an accumulator, and there is room for only so many. */
+        int64_t pieces = ingot_divide_up(threads, others * g->outer_size);
+        pieces = round_up(ingot_greatest(ingot_divide_up(g->lane_size, tile), pieces), pieces);
+        g->lane_chunk = ingot_least(tile, round_up(ingot_divide_up(g->lane_size, pieces), 16));
+    }
+    int64_t step_points = ir->along ? row : row * ingot_least(g->lane_chunk, g->lane_size);
+    g->outer_chunk = ingot_greatest(1, block_points / step_points);
+    g->outer_chunks = ingot_divide_up(g->outer_size, g->outer_chunk);
+    g->block_count = others * g->outer_chunks * ingot_divide_up(g->lane_size, g->lane_chunk);
+    g->blocks_in_a_turn = ingot_greatest(1, g->block_count / (threads * TURNS));
+
+    int64_t spilled = ir->along ? row / g->lane_size * round_up(g->lane_size, 16) : tile;
+    g->spill_bytes = spilled * (int64_t)sizeof(double);
+    g->scratch_bytes =
+        round_up(g->code->program->scratch_bytes + schedule->kept_count * g->spill_bytes + 1, LINE);
+}
+
+ingot_error *ingot_grid_run(const ingot_cpu_code *code, const ingot_launch *launch)
+{
+    const ingot_ir *ir = &launch->kernel->ir;
+    int64_t threads = ingot_volume(ir->rank, launch->sizes, INGOT_ALL_DIMS) /
+                      ingot_divide_up(THREAD_WORK, code->cost);
+    threads = threads > 1 && ingot_rt.host.thread_count
+                  ? ingot_greatest(1, ingot_least(threads, ingot_rt.host.thread_count()))
+                  : 1;
+    grid g;
+    g.code = code;
+    g.launch = launch;
+    atomic_init(&g.next_block, 0);
+    for (int o = 0; o < ir->operand_count; o++) {
+        int binding = ir->operands[o].binding;
+        g.memory[o] = binding == INGOT_NO_BINDING ? NULL : launch->memories[binding]->host;
+    }
+    cut(&g, threads);
+    threads = ingot_least(threads, g.block_count);
+
+    size_t needed = (size_t)(threads * g.scratch_bytes);
+    if (needed > scratch_capacity) {
+        ingot_grid_free_scratch();
+        scratch = ingot_alloc_aligned(needed, LINE);
+        if (!scratch)
+            return ingot_error_no_memory();
+        scratch_capacity = needed;
+    }
+    ingot_cpu_parallel(threads, run_worker, &g);
+    if (scratch_capacity > MAX_IDLE_SCRATCH)
+        ingot_grid_free_scratch();
+    return NULL;
+}

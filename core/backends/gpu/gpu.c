@@ -1,0 +1,274 @@
+#include "backends/gpu/gpu.h"
+
+#include "backends/gpu/shader.h"
+#include "base/alloc.h"
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/numeric.h"
+#include "base/runtime.h"
+#include "engine/builtin.h"
+
+enum { THREADS_PER_ROW = 32, SHORTEST_SLICE = 256, FEWEST_SLICES = 4 };
+
+/* macOS kills a command buffer that holds up the display. This is an eighth of a product that it
+ * is reported to have killed, of 2048 by 4096 by 4096. */
+static const double batch_work = 0x1p32;
+
+static ingot_gpu *own(ingot_engine *engine)
+{
+    return (ingot_gpu *)engine;
+}
+
+const ingot_gpu_facts *ingot_gpu_get_facts(const ingot_engine *engine)
+{
+    return &((const ingot_gpu *)engine)->queue.device->facts;
+}
+
+bool ingot_gpu_uses_simd_matrix(const ingot_engine *engine)
+{
+    return ((const ingot_gpu *)engine)->has_simd_matrix;
+}
+
+bool ingot_gpu_mirrors(const ingot_engine *engine)
+{
+    return ((const ingot_gpu *)engine)->queue.mirrors;
+}
+
+bool ingot_gpu_usable(ingot_engine *engine)
+{
+    return ingot_queue_usable(&own(engine)->queue) && !own(engine)->queue.retired;
+}
+
+void ingot_gpu_commit(ingot_engine *engine)
+{
+    ingot_queue_commit(&own(engine)->queue);
+}
+
+void ingot_gpu_settle(ingot_engine *engine)
+{
+    ingot_queue_settle(&own(engine)->queue);
+}
+
+void ingot_gpu_download_all(ingot_engine *engine)
+{
+    ingot_gpu_settle(engine);
+    ingot_residence_download_all(&own(engine)->queue);
+}
+
+void ingot_gpu_defer_interrupts(ingot_engine *engine, bool defers)
+{
+    own(engine)->queue.defers_interrupts = defers;
+}
+
+/* Exhaustion and failed inputs are no fault of the dispatch: the CPU copes, or says why. */
+static void note_failed_run(ingot_gpu *gpu, ingot_error *err, ingot_memory *const *memories,
+                            int count)
+{
+    bool expected = gpu->warned_of_dispatch || gpu->queue.lost ||
+                    ingot_error_get_kind(err) == INGOT_ERROR_MEMORY;
+    for (int b = 0; b < count; b++)
+        expected |= memories[b]->failure != NULL;
+    if (!expected) {
+        gpu->warned_of_dispatch = true;
+        ingot_warn("%s refused work, which runs on the CPU: %s", gpu->queue.device->facts.name,
+                   ingot_error_message(err));
+    }
+    ingot_error_free(err);
+}
+
+static ingot_answer offer_whole(ingot_gpu *gpu, const ingot_gpu_job *job, bool runs)
+{
+    if (!ingot_gpu_usable(&gpu->engine))
+        return INGOT_UNABLE;
+    bool had_simd_matrix = gpu->has_simd_matrix;
+    ingot_tile tile = INGOT_TILE_NONE;
+    if (job->matmul)
+        tile = ingot_choose_tile(&gpu->queue.device->facts, job->matmul, had_simd_matrix);
+    ingot_memory *memories[INGOT_GPU_MAX_BINDINGS];
+    ingot_shader *shader = NULL;
+    ingot_answer answer =
+        ingot_shader_get(gpu, job, ingot_choose_variant(job, tile, memories), &shader);
+    if (gpu->has_simd_matrix != had_simd_matrix)
+        return offer_whole(gpu, job, runs);
+    if (answer != INGOT_TAKEN || !runs)
+        return answer;
+    for (int b = 0; b < shader->binding_count; b++)
+        if (memories[b]->exposed) /* its owner may look at any time */
+            return INGOT_UNABLE;
+    ingot_error *err = ingot_shader_run(gpu, shader, job, memories);
+    if (!err)
+        return INGOT_TAKEN;
+    note_failed_run(gpu, err, memories, shader->binding_count);
+    return INGOT_UNABLE;
+}
+
+/* A long product with a small result leaves most cores idle, unless k is cut into slices. */
+static int64_t slice_count(const ingot_gpu *gpu, const ingot_matmul *matmul)
+{
+    if (matmul->batch > 1 || (matmul->dtype != INGOT_F32 && matmul->dtype != INGOT_F64))
+        return 1;
+    int edge = ingot_tile_edge(INGOT_TILE_MEDIUM);
+    int64_t groups = ingot_wanted_threads(&gpu->queue.device->facts) / INGOT_GPU_GROUP / 2;
+    int64_t tiles = ingot_divide_up(matmul->m, edge) * ingot_divide_up(matmul->n, edge);
+    int64_t slices = ingot_least(groups / tiles, matmul->k / SHORTEST_SLICE);
+    return slices >= FEWEST_SLICES ? slices : 1;
+}
+
+static ingot_answer offer_slices(ingot_gpu *gpu, const ingot_matmul *matmul, ingot_memory *partials,
+                                 int64_t depth, bool runs)
+{
+    int64_t area = matmul->m * matmul->n;
+    ingot_matmul sliced = *matmul;
+    sliced.batch = ingot_divide_up(matmul->k, depth);
+    sliced.k = depth;
+    sliced.memories[0] = partials;
+    sliced.layouts[0] = (ingot_layout){.strides = {area, matmul->n, 1}};
+    sliced.layouts[1].strides[0] = depth * matmul->layouts[1].strides[2];
+    sliced.layouts[2].strides[0] = depth * matmul->layouts[2].strides[1];
+    ingot_gpu_job product = {.matmul = &sliced, .keeps_product = true, .whole_k = matmul->k};
+    ingot_answer answer = offer_whole(gpu, &product, runs);
+    if (answer == INGOT_UNABLE)
+        return answer;
+
+    ingot_launch sum = {.sizes = (int64_t[]){area, sliced.batch},
+                        .memories = (ingot_memory *[]){matmul->memories[0], partials},
+                        .overwritten = 1,
+                        .layouts =
+                            (ingot_layout[]){{matmul->layouts[0].offset, {1, 0}}, {0, {1, area}}}};
+    ingot_error *err = ingot_builtin_column_sums(matmul->dtype, &sum.kernel);
+    if (err) {
+        ingot_error_free(err);
+        return INGOT_UNABLE;
+    }
+    ingot_answer summed =
+        offer_whole(gpu, &(ingot_gpu_job){.launch = &sum}, runs && answer == INGOT_TAKEN);
+    return summed == INGOT_TAKEN ? answer : summed;
+}
+
+static ingot_answer offer(ingot_gpu *gpu, const ingot_gpu_job *job, bool runs)
+{
+    const ingot_matmul *matmul = job->matmul;
+    int64_t slices = matmul ? slice_count(gpu, matmul) : 1;
+    if (slices == 1)
+        return offer_whole(gpu, job, runs);
+    if (job->launch)
+        return INGOT_UNABLE;
+    ingot_memory *partials = NULL;
+    ingot_error *err = ingot_memory_acquire(
+        (size_t)(slices * matmul->m * matmul->n * ingot_dtype_size(matmul->dtype)), &partials);
+    if (err) {
+        ingot_error_free(err);
+        return offer_whole(gpu, job, runs);
+    }
+    ingot_answer answer =
+        offer_slices(gpu, matmul, partials, ingot_divide_up(matmul->k, slices), runs);
+    ingot_memory_release(partials);
+    return answer;
+}
+
+ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_gpu_job *job)
+{
+    return offer(own(engine), job, true);
+}
+
+ingot_answer ingot_gpu_prepare(ingot_engine *engine, const ingot_gpu_job *job)
+{
+    return offer(own(engine), job, false);
+}
+
+static ingot_error *insist(ingot_engine *engine, const ingot_gpu_job *job)
+{
+    if (ingot_gpu_offer(engine, job) == INGOT_TAKEN)
+        return NULL;
+    return ingot_error_new(INGOT_ERROR_ENGINE, "the GPU could not run a %s",
+                           job->matmul ? "matmul" : "kernel");
+}
+
+static ingot_error *run_launch(ingot_engine *engine, const ingot_launch *launch)
+{
+    return insist(engine, &(ingot_gpu_job){.launch = launch});
+}
+
+static ingot_error *run_matmul(ingot_engine *engine, const ingot_matmul *matmul)
+{
+    return insist(engine, &(ingot_gpu_job){.matmul = matmul, .keeps_product = true});
+}
+
+static ingot_error *wait_for_all(ingot_engine *engine)
+{
+    return ingot_queue_drain(&own(engine)->queue);
+}
+
+static void forget(ingot_engine *engine, ingot_kernel *kernel)
+{
+    ingot_shaders_free(own(engine), kernel->prepared[engine->id]);
+    kernel->prepared[engine->id] = NULL;
+}
+
+static void close_gpu(ingot_engine *engine)
+{
+    ingot_gpu *gpu = own(engine);
+    ingot_shaders_free(gpu, gpu->matmuls);
+    ingot_residence_evict_all(&gpu->queue);
+    bool compiler_stopped = !gpu->compiler || ingot_gpu_compiler_stop(gpu->compiler);
+    bool idle = ingot_queue_settle(&gpu->queue);
+    if (compiler_stopped && idle)
+        gpu->options.driver->close(gpu->queue.device);
+    ingot_journal_close(&gpu->queue);
+    ingot_error_free(gpu->queue.last_failure);
+    ingot_error_free(gpu->queue.lost);
+    ingot_error_free(gpu->queue.unreported);
+    ingot_free(gpu);
+}
+
+static const ingot_engine_vtable vtable = {.launch = run_launch,
+                                           .matmul = run_matmul,
+                                           .wait = wait_for_all,
+                                           .forget = forget,
+                                           .close = close_gpu};
+
+static ingot_error *check_limits(const ingot_gpu_facts *facts)
+{
+    if (facts->max_group_size >= INGOT_GPU_GROUP &&
+        facts->group_memory_bytes >= INGOT_GPU_GROUP_MEMORY)
+        return NULL;
+    return ingot_error_new(INGOT_ERROR_ENGINE,
+                           "%s cannot run groups of %d threads that share %d bytes", facts->name,
+                           INGOT_GPU_GROUP, INGOT_GPU_GROUP_MEMORY);
+}
+
+ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine **out)
+{
+    *out = NULL;
+    if (ingot_rt.forked)
+        return ingot_error_new(INGOT_ERROR_ENGINE, "a forked process cannot use the GPU");
+    ingot_gpu *gpu = ingot_alloc_zeroed(1, sizeof *gpu);
+    if (!gpu)
+        return ingot_error_no_memory();
+    gpu->options = *options;
+    gpu->queue.driver = options->driver;
+    gpu->queue.batch_work = batch_work;
+    gpu->has_simd_matrix = options->driver->dialect->has_simd_matrix;
+    ingot_error *err = options->driver->open(&gpu->queue.device);
+    if (err) {
+        ingot_free(gpu);
+        return err;
+    }
+    const ingot_gpu_facts *facts = &gpu->queue.device->facts;
+    gpu->engine =
+        (ingot_engine){.vtable = &vtable,
+                       .id = options->id,
+                       .caps = {.max_bindings = facts->max_bindings,
+                                .wanted_rows = ingot_wanted_threads(facts) / THREADS_PER_ROW,
+                                .has_epilogues = true}};
+    gpu->queue.mirrors = options->lossless && !facts->is_coherent;
+    err = check_limits(facts);
+    err = err ? err : ingot_journal_open(&gpu->queue);
+    if (!err)
+        err = ingot_gpu_compiler_start(options->driver, gpu->queue.device, &gpu->compiler);
+    if (err)
+        close_gpu(&gpu->engine);
+    else
+        *out = &gpu->engine;
+    return err;
+}

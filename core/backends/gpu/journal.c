@@ -1,0 +1,268 @@
+#include "backends/gpu/journal.h"
+
+#include "backends/gpu/queue.h"
+#include "backends/gpu/source.h"
+#include "base/alloc.h"
+#include "base/error.h"
+
+enum {
+    BLOCK_BYTES = 64 << 20,
+    ENTRY_BYTES = 16 << 10, /* more than an entry and its arrays can take */
+    MOST_BATCHES = 256,     /* bounds the time of a replay */
+    /* A wait makes every live value one to keep, so kernels that take turns with a few memories
+     * would each wait again. Copies end that. Beyond this size a kernel outlasts a wait. */
+    WORTH_COPYING = BLOCK_BYTES / 4,
+    ALIGNMENT = 16,
+};
+
+struct ingot_journal_entry {
+    ingot_matmul matmul; /* if it has memories */
+    ingot_launch launch; /* if it has a kernel */
+    int64_t whole_k;
+    ingot_journal_entry *next;
+};
+
+_Static_assert(sizeof(ingot_journal_entry) + INGOT_MAX_RANK * sizeof(int64_t) +
+                       INGOT_MAX_OPERANDS * (sizeof(void *) + sizeof(ingot_layout)) +
+                       INGOT_MAX_PARAMS * sizeof(ingot_scalar) +
+                       INGOT_MAX_AXES * sizeof(ingot_axis) <
+                   ENTRY_BYTES / 2,
+               "an entry fits, with its padding");
+
+ingot_error *ingot_journal_open(ingot_queue *queue)
+{
+    queue->journal.round = 1;
+    if (!queue->device->facts.share_alignment && !queue->mirrors)
+        return NULL;
+    queue->journal.block = ingot_alloc(BLOCK_BYTES); /* its pages count once they are touched */
+    return queue->journal.block ? NULL : ingot_error_no_memory();
+}
+
+void ingot_journal_close(ingot_queue *queue)
+{
+    if (!queue->journal.is_unsafe)
+        ingot_free(queue->journal.block);
+}
+
+void ingot_journal_empty(ingot_queue *queue)
+{
+    ingot_journal *journal = &queue->journal;
+    journal->used = 0;
+    journal->round++;
+    journal->last_before = queue->finished;
+    journal->first = journal->last = NULL;
+}
+
+static bool is_noted(const ingot_residence *residence)
+{
+    return residence->note.round == residence->queue->journal.round;
+}
+
+bool ingot_journal_holds(const ingot_residence *residence, bool host_writes)
+{
+    return is_noted(residence) && (host_writes || residence->note.written);
+}
+
+static ingot_journal_note *note_of(ingot_residence *residence)
+{
+    if (!is_noted(residence))
+        residence->note = (ingot_journal_note){.round = residence->queue->journal.round,
+                                               .on_host = !residence->host_is_stale};
+    return &residence->note;
+}
+
+static size_t padded(size_t bytes)
+{
+    return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static void *take(ingot_journal *journal, size_t bytes)
+{
+    char *start = journal->block + journal->used;
+    journal->used += padded(bytes);
+    return start;
+}
+
+uint64_t ingot_journal_reads(const ingot_ir *ir)
+{
+    uint64_t read = 0;
+    for (int i = 0; i < ir->instr_count; i++)
+        if (ir->instrs[i].opcode == INGOT_LOAD || ir->instrs[i].opcode == INGOT_SCATTER)
+            read |= 1ULL << ir->operands[ir->instrs[i].ref].binding;
+    return read;
+}
+
+static bool needs_value(const ingot_bindings *bindings, int b)
+{
+    return bindings->read >> b & 1 && !bindings->memories[b]->blank;
+}
+
+static bool must_save(const ingot_bindings *bindings, int b)
+{
+    const ingot_journal_note *note = note_of(bindings->memories[b]->residence);
+    return bindings->written >> b & 1 && !note->replaced && !note->copy &&
+           (note->needed || needs_value(bindings, b));
+}
+
+static bool can_save_all(const ingot_journal *journal, const ingot_bindings *bindings)
+{
+    size_t bytes = journal->used + ENTRY_BYTES;
+    for (int b = 0; b < bindings->count; b++) {
+        const ingot_memory *memory = bindings->memories[b];
+        if (!must_save(bindings, b))
+            continue;
+        if (memory->residence->note.written ||
+            (memory->capacity > WORTH_COPYING && !needs_value(bindings, b)))
+            return false;
+        bytes += padded(memory->capacity);
+    }
+    return bytes <= BLOCK_BYTES;
+}
+
+/* False if the device was lost over it. */
+static bool save(ingot_residence *residence)
+{
+    ingot_queue *queue = residence->queue;
+    const ingot_memory *memory = residence->memory;
+    char *copy = take(&queue->journal, memory->capacity);
+    ingot_error *err = NULL;
+    if (residence->note.on_host)
+        memcpy(copy, memory->host, memory->capacity);
+    else
+        err = queue->driver->download(queue->device, residence->buffer, copy, memory->capacity);
+    if (err) {
+        queue->journal.is_unsafe = true;
+        ingot_queue_lose(queue, err);
+        return false;
+    }
+    residence->note.copy = copy;
+    return true;
+}
+
+bool ingot_journal_prepare(ingot_queue *queue, const ingot_bindings *bindings)
+{
+    ingot_journal *journal = &queue->journal;
+    if (!journal->block)
+        return true;
+    if (queue->committed - journal->last_before >= MOST_BATCHES ||
+        !can_save_all(journal, bindings)) {
+        uint64_t failures = queue->failures;
+        ingot_queue_settle(queue);
+        if (queue->failures != failures || !can_save_all(journal, bindings))
+            return false;
+    }
+    for (int b = 0; b < bindings->count; b++)
+        if (must_save(bindings, b) && !save(bindings->memories[b]->residence))
+            return false;
+    return true;
+}
+
+static void *keep(ingot_journal *journal, const void *array, int count, size_t size)
+{
+    size_t bytes = (size_t)count * size;
+    return count ? memcpy(take(journal, bytes), array, bytes) : NULL;
+}
+
+static ingot_launch keep_launch(ingot_journal *journal, const ingot_launch *launch)
+{
+    const ingot_ir *ir = &launch->kernel->ir;
+    return (ingot_launch){
+        .kernel = launch->kernel,
+        .sizes = keep(journal, launch->sizes, ir->rank, sizeof *launch->sizes),
+        .memories = (ingot_memory **)keep(journal, (const void *)launch->memories,
+                                          ir->binding_count, sizeof(void *)),
+        .overwritten = launch->overwritten,
+        .layouts = keep(journal, launch->layouts, ir->operand_count, sizeof *launch->layouts),
+        .params = keep(journal, launch->params, ir->param_count, sizeof *launch->params),
+        .axes = keep(journal, launch->axes, ir->axis_count, sizeof *launch->axes)};
+}
+
+void ingot_journal_add(ingot_queue *queue, const ingot_gpu_job *job, const ingot_bindings *bindings)
+{
+    ingot_journal *journal = &queue->journal;
+    if (!journal->block)
+        return;
+    ingot_journal_entry *entry = take(journal, sizeof *entry);
+    *entry = (ingot_journal_entry){.whole_k = job->whole_k};
+    if (job->matmul)
+        entry->matmul = *job->matmul;
+    if (job->launch)
+        entry->launch = keep_launch(journal, job->launch);
+    *(journal->last ? &journal->last->next : &journal->first) = entry;
+    journal->last = entry;
+
+    for (int b = 0; b < bindings->count; b++) {
+        const ingot_memory *memory = bindings->memories[b];
+        ingot_journal_note *note = note_of(memory->residence);
+        note->needed |= !note->replaced && needs_value(bindings, b);
+        if (!(bindings->written >> b & 1))
+            continue;
+        note->written = true;
+        if (memory->blank || bindings->overwritten >> b & 1) {
+            note->replaced |= !note->needed;
+            entry->launch.overwritten |= 1ULL << b;
+        }
+    }
+}
+
+/* Gives the host's bytes the value that the jobs started from. */
+static void rewind_memory(ingot_residence *residence, const ingot_error *cause)
+{
+    ingot_memory *memory = residence->memory;
+    const ingot_journal_note *note = &residence->note;
+    if (ingot_residence_is_unsafe(residence) && ingot_memory_move(memory))
+        residence->shared = false;
+    if (ingot_residence_is_unsafe(residence) ||
+        !(note->copy || note->replaced || note->on_host || ingot_residence_download(residence))) {
+        ingot_queue_fail(residence, cause);
+        return;
+    }
+    if (note->copy)
+        memcpy(memory->host, note->copy, memory->capacity);
+    residence->host_is_stale = false;
+    residence->device_is_stale |= note->written;
+    residence->last_write = 0;
+}
+
+/* A sum in slices ends before its last slice does. */
+static ingot_error *run_slices(ingot_engine *cpu, ingot_matmul matmul, int64_t whole_k)
+{
+    int64_t full = --matmul.batch;
+    ingot_error *err = full ? cpu->vtable->matmul(cpu, &matmul) : NULL;
+    matmul.batch = 1;
+    matmul.k = whole_k - full * matmul.k;
+    for (int i = 0; i < 3; i++)
+        matmul.layouts[i].offset += full * matmul.layouts[i].strides[0];
+    return err ? err : cpu->vtable->matmul(cpu, &matmul);
+}
+
+static void run_entry(const ingot_journal_entry *entry, const ingot_error *cause)
+{
+    ingot_engine *cpu = ingot_engine_get(INGOT_ENGINE_CPU);
+    ingot_memory *product = entry->matmul.memories[0];
+    ingot_error *err = NULL;
+    if (product)
+        err = entry->whole_k ? run_slices(cpu, entry->matmul, entry->whole_k)
+                             : cpu->vtable->matmul(cpu, &entry->matmul);
+    if (err)
+        ingot_queue_fail(product->residence, cause);
+    const ingot_kernel *kernel = entry->launch.kernel;
+    if (kernel && !err)
+        err = cpu->vtable->launch(cpu, &entry->launch);
+    for (int b = 0; err && kernel && b < kernel->ir.binding_count; b++)
+        if (kernel->ir.stored_bindings >> b & 1)
+            ingot_queue_fail(entry->launch.memories[b]->residence, cause);
+    ingot_error_free(err);
+}
+
+void ingot_journal_replay(ingot_queue *queue, const ingot_error *cause)
+{
+    /* A download that fails loses the device, which replays the journal from within this loop. */
+    for (ingot_residence *r = queue->residences; r; r = r->next)
+        if (is_noted(r))
+            rewind_memory(r, cause);
+    const ingot_journal_entry *entry = queue->journal.first;
+    ingot_journal_empty(queue);
+    for (; entry; entry = entry->next)
+        run_entry(entry, cause);
+}

@@ -1,0 +1,52 @@
+/* printer.h: what the schedules share while they print the body of a kernel. */
+#ifndef INGOT_GPU_PRINTER_H
+#define INGOT_GPU_PRINTER_H
+
+#include "backends/gpu/source.h"
+
+enum {
+    INGOT_MAX_FIELDS = INGOT_MAX_OPERANDS * (INGOT_MAX_RANK + 1) + INGOT_MAX_PARAMS +
+    2 * INGOT_MAX_AXES + 64
+};
+
+typedef struct {
+    const ingot_ir *ir;
+    ingot_variant variant;
+    ingot_text definitions; /* come before the kernel */
+    ingot_text body;
+    bool guards_loads; /* by the variable `live` */
+    int last_phase;
+    int field_count;
+    ingot_field fields[INGOT_MAX_FIELDS];
+    ingot_dependence dependence[INGOT_MAX_INSTRS];
+    bool wanted[INGOT_MAX_INSTRS];
+    bool in_scope[INGOT_MAX_INSTRS];
+} ingot_printer;
+
+typedef struct {
+    char text[32];
+} ingot_field_name;
+
+ingot_field_name ingot_name_field(ingot_field field);
+
+/* Adds a member to the argument block if it is new, and gives the expression that reads it. */
+ingot_field_name ingot_use_field(ingot_printer *p, ingot_field_kind kind, int i, int j);
+
+/* Declares c<first> to c<end - 1>: the position in those dimensions that `flat` counts up to. */
+void ingot_print_coordinates(ingot_printer *p, const char *flat, int first, int end);
+
+/* Declares the wanted values and what they need, except those in scope; then none is wanted. */
+void ingot_print_wanted(ingot_printer *p);
+
+/* Wants the arguments of instruction `i`. */
+void ingot_want_arguments(ingot_printer *p, int i);
+
+void ingot_print_store(ingot_printer *p, int i); /* or scatter; its arguments are in scope */
+
+/* The schedules. Each prints a whole body. */
+void ingot_print_point(ingot_printer *p, const char *flat); /* of a kernel that reduces nothing */
+void ingot_print_map(ingot_printer *p);
+void ingot_print_rows(ingot_printer *p);
+void ingot_print_matmul(ingot_printer *p);
+
+#endif

@@ -1,0 +1,197 @@
+#include "backends/gpu/queue.h"
+
+#include "base/error.h"
+#include "base/runtime.h"
+
+enum {
+    BATCH_DISPATCHES = 32,
+    STRIKES = 3,           /* failures that retire a device, */
+    FORGIVEN_AFTER = 1000, /* unless so many batches end well between two of them */
+};
+
+/* Ctrl-C ends a wait only when a batch has taken this long. Otherwise the host sees it as soon as
+ * the call returns. */
+static const double grace_s = 1;
+static const double slice_s = 0.05;
+
+void ingot_queue_fail(ingot_residence *residence, const ingot_error *cause)
+{
+    if (!residence->memory->failure)
+        residence->memory->failure = ingot_error_copy(cause);
+    if (!residence->queue->unreported)
+        residence->queue->unreported = ingot_error_copy(cause);
+}
+
+static void abandon(ingot_queue *queue, ingot_error *cause)
+{
+    queue->lost = cause;
+    queue->failures++;
+    ingot_journal_replay(queue, cause);
+    for (ingot_residence *r = queue->residences; r; r = r->next)
+        if (r->last_write > queue->finished || (r->host_is_stale && !ingot_residence_download(r)))
+            ingot_queue_fail(r, cause);
+}
+
+void ingot_queue_lose(ingot_queue *queue, ingot_error *cause)
+{
+    if (queue->lost) {
+        ingot_error_free(cause);
+        return;
+    }
+    if (!queue->retired)
+        ingot_warn("%s. Work goes on without the GPU, on the CPU.", ingot_error_message(cause));
+    abandon(queue, ingot_error_wrap(cause, "a result on the GPU was lost"));
+}
+
+bool ingot_queue_usable(ingot_queue *queue)
+{
+    /* The parent has brought every result to the host. */
+    if (ingot_rt.forked && !queue->lost)
+        abandon(queue, ingot_error_new(INGOT_ERROR_ENGINE, "a forked process cannot use the GPU"));
+    return !queue->lost;
+}
+
+/* Returns false if Ctrl-C came first. A batch that ends badly sets *failure. */
+static bool finish_oldest(ingot_queue *queue, bool interruptible, ingot_error **failure)
+{
+    for (double start = ingot_waking_seconds();;) {
+        bool finished = false;
+        ingot_error *err = queue->driver->finish(queue->device, slice_s, &finished);
+        if (finished) {
+            queue->finished++;
+            *failure = err;
+            return true;
+        }
+        double waited = ingot_waking_seconds() - start;
+        if (!err && waited > ingot_rt.settings.gpu_timeout_s)
+            err = ingot_error_new(INGOT_ERROR_ENGINE,
+                                  "%s did not answer within %g s (INGOT_GPU_TIMEOUT)",
+                                  queue->device->facts.name, ingot_rt.settings.gpu_timeout_s);
+        if (err) {
+            ingot_queue_lose(queue, err);
+            return true;
+        }
+        if (interruptible && waited > grace_s && ingot_interrupted())
+            return false;
+    }
+}
+
+bool ingot_queue_is_suspect(const ingot_queue *queue)
+{
+    return queue->strikes && queue->finished - queue->last_failed < FORGIVEN_AFTER;
+}
+
+/* After errors, Metal may ignore all that a process submits. */
+static void count_strike(ingot_queue *queue, const ingot_error *cause)
+{
+    queue->strikes = ingot_queue_is_suspect(queue) ? queue->strikes + 1 : 1;
+    queue->last_failed = queue->finished;
+    queue->failures++;
+    if (queue->strikes < STRIKES || queue->retired || queue->lost)
+        return;
+    queue->retired = true;
+    ingot_warn("%s keeps failing: %s. Work goes on without the GPU, on the CPU.",
+               queue->device->facts.name, ingot_error_message(cause));
+}
+
+void ingot_queue_recover(ingot_queue *queue, uint64_t batch, ingot_error *cause)
+{
+    ingot_queue_commit(queue);
+    while (!queue->lost && queue->finished < queue->committed) {
+        ingot_error *later = NULL;
+        finish_oldest(queue, false, &later);
+        ingot_error_free(later);
+    }
+    count_strike(queue, cause);
+    ingot_error_free(queue->last_failure);
+    queue->last_failure = ingot_error_copy(cause);
+    cause = ingot_error_wrap(cause, "the GPU work that this depends on failed");
+    ingot_journal_replay(queue, cause);
+    /* Later batches may have read what the failed one wrote. */
+    for (ingot_residence *r = queue->residences; r; r = r->next)
+        if (r->last_write >= batch)
+            ingot_queue_fail(r, cause);
+    ingot_error_free(cause);
+}
+
+void ingot_queue_commit(ingot_queue *queue)
+{
+    if (!queue->open_dispatches || !ingot_queue_usable(queue))
+        return;
+    queue->open_dispatches = 0;
+    queue->open_work = 0;
+    queue->committed++;
+    ingot_error *err = queue->driver->commit(queue->device);
+    if (err)
+        ingot_queue_lose(queue, err); /* nothing can tell which of its kernels will run */
+}
+
+static void become_idle(ingot_queue *queue)
+{
+    if (queue->mirrors && queue->journal.first)
+        ingot_residence_download_all(queue);
+    ingot_journal_empty(queue);
+}
+
+static bool wait_for(ingot_queue *queue, uint64_t batch, bool interruptible)
+{
+    if (batch > queue->committed)
+        ingot_queue_commit(queue);
+    while (ingot_queue_usable(queue) && queue->finished < batch) {
+        ingot_error *failure = NULL;
+        if (!finish_oldest(queue, interruptible, &failure))
+            return false;
+        if (failure)
+            ingot_queue_recover(queue, queue->finished, failure);
+    }
+    if (queue->finished == ingot_queue_newest(queue))
+        become_idle(queue);
+    return true;
+}
+
+void ingot_queue_wait(ingot_queue *queue, uint64_t batch)
+{
+    wait_for(queue, batch, false);
+}
+
+ingot_error *ingot_queue_wait_for_host(ingot_queue *queue, uint64_t batch)
+{
+    if (wait_for(queue, batch, !queue->defers_interrupts))
+        return NULL;
+    return ingot_error_new(INGOT_ERROR_ENGINE, "interrupted while waiting for the GPU");
+}
+
+void ingot_queue_make_room(ingot_queue *queue, double work)
+{
+    if (queue->open_dispatches >= BATCH_DISPATCHES || queue->open_work + work > queue->batch_work)
+        ingot_queue_commit(queue);
+    if (queue->committed >= INGOT_GPU_MAX_BATCHES)
+        ingot_queue_wait(queue, queue->committed + 1 - INGOT_GPU_MAX_BATCHES);
+}
+
+ingot_error *ingot_queue_dispatch(ingot_queue *queue, const ingot_gpu_dispatch *dispatch,
+                                  double work)
+{
+    ingot_error *err = queue->driver->dispatch(queue->device, dispatch);
+    if (!err) {
+        queue->open_dispatches++;
+        queue->open_work += work;
+    }
+    return err;
+}
+
+bool ingot_queue_settle(ingot_queue *queue)
+{
+    ingot_queue_wait(queue, ingot_queue_newest(queue));
+    return ingot_queue_usable(queue);
+}
+
+ingot_error *ingot_queue_drain(ingot_queue *queue)
+{
+    ingot_error *err = ingot_queue_wait_for_host(queue, ingot_queue_newest(queue));
+    if (!err) {
+        err = queue->unreported;
+        queue->unreported = NULL;
+    }
+    return err;
+}

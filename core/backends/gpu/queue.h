@@ -1,0 +1,110 @@
+/* queue.h: a device's work in flight, and which side holds each memory. Used under the lock.
+ *
+ * Dispatches gather in numbered batches. Each memory that the device has used remembers the last
+ * batches that touched it. When a batch fails, the CPU runs the journal's jobs again. What that
+ * cannot restore carries the error until it is overwritten.
+ *
+ * A device that keeps failing is retired: it gets no more work, and what it holds can be fetched.
+ * One that hangs is lost: it is never called again, and the memory that it might still touch is
+ * never reused. Only a coherent device's results can be had after that, so a queue may mirror
+ * another's: it brings them to the host before the journal forgets how they were made. */
+#ifndef INGOT_GPU_QUEUE_H
+#define INGOT_GPU_QUEUE_H
+
+#include "backends/gpu/driver.h"
+#include "backends/gpu/journal.h"
+#include "engine/memory.h"
+
+struct ingot_queue {
+    const ingot_gpu_driver *driver;
+    ingot_gpu_device *device;
+    uint64_t committed, finished; /* counts of batches; the open one is number committed + 1 */
+    int open_dispatches;
+    double open_work, batch_work; /* so far and at most, as gpu/pieces.h counts it */
+    bool defers_interrupts, mirrors;
+    ingot_journal journal;
+    ingot_residence *residences;
+    size_t bytes_held;
+
+    uint64_t failures; /* when it rises, any memory may have moved to the host */
+    uint64_t last_failed;
+    int strikes;
+    bool retired;
+    ingot_error *last_failure, *lost;
+    ingot_error *unreported; /* why a memory failed, if no caller has been told */
+};
+
+struct ingot_residence {
+    ingot_queue *queue;
+    ingot_memory *memory;
+    ingot_gpu_buffer *buffer;
+    bool shared; /* the buffer is the host's own bytes */
+    bool host_is_stale, device_is_stale;
+    uint64_t last_use, last_write;
+    ingot_journal_note note;
+    ingot_residence *previous, *next;
+};
+
+/* queue.c */
+
+/* False once the device is lost, which includes a fork. */
+bool ingot_queue_usable(ingot_queue *queue);
+
+/* Gives up on the device. Takes `cause`. */
+void ingot_queue_lose(ingot_queue *queue, ingot_error *cause);
+
+/* A batch has failed lately. */
+bool ingot_queue_is_suspect(const ingot_queue *queue);
+
+/* Makes up for the work from `batch` on, which cannot be trusted. Takes `cause`. */
+void ingot_queue_recover(ingot_queue *queue, uint64_t batch, ingot_error *cause);
+
+/* Reading the memory gives this error from now on. */
+void ingot_queue_fail(ingot_residence *residence, const ingot_error *cause);
+
+/* The batch that holds the latest dispatch. */
+static inline uint64_t ingot_queue_newest(const ingot_queue *queue)
+{
+    return queue->committed + (queue->open_dispatches > 0);
+}
+
+/* Commits a batch that cannot take `work` more, and waits if too many are in flight. */
+void ingot_queue_make_room(ingot_queue *queue, double work);
+
+/* There is room. */
+ingot_error *ingot_queue_dispatch(ingot_queue *queue, const ingot_gpu_dispatch *dispatch,
+                                  double work);
+void ingot_queue_commit(ingot_queue *queue);
+
+/* Waits until a batch has ended, in whatever way. */
+void ingot_queue_wait(ingot_queue *queue, uint64_t batch);
+
+/* The same, but Ctrl-C may end it, which is the only error. */
+ingot_error *ingot_queue_wait_for_host(ingot_queue *queue, uint64_t batch);
+
+/* Waits for all batches. True if the device is then idle and usable. */
+bool ingot_queue_settle(ingot_queue *queue);
+
+/* Waits for all batches, and hands over any failure that nobody has seen. */
+ingot_error *ingot_queue_drain(ingot_queue *queue);
+
+/* residence.c; gpu/residence.h declares the host's side. */
+
+/* Gives each memory a buffer, which holds its contents unless its bit of `overwritten` is set. */
+ingot_error *ingot_residence_for_device(ingot_queue *queue, ingot_memory *const *memories,
+                                        int count, uint64_t overwritten);
+void ingot_residence_note_use(ingot_memory *memory, uint64_t batch, bool writes);
+
+/* True if a lost device might yet get round to the host's bytes. */
+bool ingot_residence_is_unsafe(const ingot_residence *residence);
+
+/* Brings the buffer's bytes to the host, with no wait. False if they cannot be had. */
+bool ingot_residence_download(ingot_residence *residence);
+
+/* Brings every result to the host. All batches have ended. */
+void ingot_residence_download_all(ingot_queue *queue);
+
+/* For closing: brings the memories that outlive the device back to the host. */
+void ingot_residence_evict_all(ingot_queue *queue);
+
+#endif

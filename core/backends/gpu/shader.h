@@ -1,0 +1,57 @@
+/* shader.h: one variant of a kernel on a device, from its text to the device's trust in it. */
+#ifndef INGOT_GPU_SHADER_H
+#define INGOT_GPU_SHADER_H
+
+#include "backends/gpu/compiler.h"
+#include "backends/gpu/gpu.h"
+#include "backends/gpu/grid.h"
+#include "backends/gpu/pieces.h"
+#include "backends/gpu/queue.h"
+
+typedef enum { INGOT_BUILDING, INGOT_TRUSTED, INGOT_REFUSED } ingot_standing;
+
+typedef struct ingot_shader {
+    ingot_variant variant;
+    ingot_standing standing;
+    ingot_source source;
+    ingot_hash key; /* of its verdict */
+    ingot_build build;
+    int binding_count;
+    uint64_t read_bindings; /* by its kernel: bit b, if binding b's old contents matter */
+    ingot_effort effort;
+    struct ingot_shader *next;
+} ingot_shader;
+
+typedef struct {
+    ingot_engine engine;
+    ingot_gpu_options options;
+    ingot_queue queue;
+    ingot_gpu_compiler *compiler;
+    ingot_shader *matmuls; /* other shaders hang from their kernel */
+    bool has_simd_matrix;
+    bool warned_of_compiler, warned_of_dispatch;
+} ingot_gpu;
+
+/* Finds or makes the shader, and takes it as far as it can go. *out is set if it is INGOT_TAKEN. */
+ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_gpu_job *job, ingot_variant variant,
+                              ingot_shader **out);
+
+/* Queues a built shader. `memories` are by binding. After an error nothing has been written; one of
+ * INGOT_ERROR_MEMORY's kind is no fault of the device. */
+ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, const ingot_gpu_job *job,
+                              ingot_memory *const *memories);
+
+void ingot_shaders_free(ingot_gpu *gpu, ingot_shader *list);
+
+/* How a kernel differed from the CPU engine. It is good if `count` is 0. */
+typedef struct {
+    int64_t count, total;
+    double expected, actual; /* the first number that differs */
+} ingot_verdict;
+
+/* Runs the shader and the CPU engine on made-up jobs like `model`, and compares them. An error
+ * means that there is no verdict. */
+ingot_error *ingot_shader_try(ingot_gpu *gpu, const ingot_shader *shader,
+                              const ingot_gpu_job *model, ingot_verdict *out);
+
+#endif

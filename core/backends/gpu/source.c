@@ -1,0 +1,225 @@
+/* source.c: puts a kernel's text together, and fills its argument block. */
+#include "backends/gpu/source.h"
+
+#include "backends/gpu/driver.h"
+#include "backends/gpu/printer.h"
+#include "base/alloc.h"
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/numeric.h"
+
+static const char values[] = {
+#include "backends/gpu/prelude/values.h.inc"
+    0};
+
+static const char functions[] = {
+#include "backends/cpu/simd/terms.h.inc"
+#include "backends/gpu/prelude/functions.h.inc"
+    0};
+
+bool ingot_source_uses_f64(const ingot_ir *ir, ingot_variant variant)
+{
+    bool uses = variant.tile && ingot_value_type(variant.dtype) == INGOT_F64;
+    for (int i = 0; ir && i < ir->instr_count; i++)
+        uses |= ir->instrs[i].type == INGOT_F64;
+    return uses;
+}
+
+int ingot_source_bindings(const ingot_ir *ir, ingot_variant variant)
+{
+    int last_matrix = (int)ingot_greatest(variant.product, ingot_greatest(variant.a, variant.b));
+    return (int)ingot_greatest(ir ? ir->binding_count : 0, variant.tile ? last_matrix + 1 : 0);
+}
+
+static void print_preludes(const ingot_printer *p, const ingot_dialect *dialect, ingot_text *out)
+{
+    if (ingot_source_uses_f64(p->ir, p->variant))
+        ingot_text_add(out, "#define USES_F64\n");
+#ifdef __aarch64__
+    ingot_text_add(out, "#define HOST_SATURATES\n");
+#endif
+    ingot_text_add(out, "#define GROUP %d\n%stypedef %s position;\n%s%s", INGOT_GPU_GROUP,
+                   dialect->prelude, p->variant.wide ? "ulong" : "uint", values, functions);
+}
+
+/* Wide members come first, so the only padding is at the end. */
+static void print_argument_block(const ingot_printer *p, ingot_source *out)
+{
+    ingot_text_add(&out->text, "typedef struct {\n");
+    for (int bytes = 8; bytes >= 4; bytes -= 4) {
+        for (int f = 0; f < p->field_count; f++) {
+            if (p->fields[f].bytes != bytes)
+                continue;
+            out->fields[out->field_count++] = p->fields[f];
+            out->argument_bytes += (size_t)bytes;
+            ingot_text_add(&out->text, "    %s %s;\n", bytes == 8 ? "ulong" : "uint",
+                           ingot_name_field(p->fields[f]).text);
+        }
+    }
+    if (out->argument_bytes % 8) {
+        out->argument_bytes += 4;
+        ingot_text_add(&out->text, "    uint padding;\n");
+    }
+    ingot_text_add(&out->text, "} arguments;\n\n");
+}
+
+static void print_signature(const ingot_printer *p, const ingot_dialect *dialect, ingot_text *out)
+{
+    int count = ingot_source_bindings(p->ir, p->variant);
+    uint64_t stored = p->ir ? p->ir->stored_bindings : 0;
+    if (p->variant.tile)
+        stored |= 1ULL << p->variant.product;
+    ingot_text_add(out, "%s " INGOT_GPU_ENTRY "(", dialect->kernel);
+    for (int b = 0; b <= count; b++) {
+        if (b < count)
+            ingot_text_add(out, "\n    %sGLOBAL uchar *UNALIASED m%d",
+                           stored >> b & 1 ? "" : "const ", b);
+        else
+            ingot_text_add(out, "\n    %s", dialect->arguments);
+        if (dialect->numbers_slots)
+            ingot_text_add(out, " [[buffer(%d)]]", b);
+        ingot_text_add(out, "%s", b < count ? "," : dialect->builtins);
+    }
+    ingot_text_add(out, ")\n");
+}
+
+/* Indents by the braces that end or begin its lines. */
+static void print_block(ingot_text *out, const char *lines)
+{
+    for (int depth = 1; *lines;) {
+        int length = (int)strcspn(lines, "\n");
+        depth -= lines[0] == '}';
+        ingot_text_add(out, "%*s%.*s\n", 4 * depth, "", length, lines);
+        depth += lines[length - 1] == '{';
+        lines += length + 1;
+    }
+}
+
+static bool assemble(const ingot_printer *p, const ingot_dialect *dialect, ingot_source *out)
+{
+    out->fields = ingot_alloc_zeroed((size_t)p->field_count, sizeof *out->fields);
+    if (!out->fields || p->body.failed || p->definitions.failed)
+        return false;
+    print_preludes(p, dialect, &out->text);
+    if (p->definitions.data)
+        ingot_text_add(&out->text, "%s", p->definitions.data);
+    out->prelude_length = out->text.length;
+    print_argument_block(p, out);
+    print_signature(p, dialect, &out->text);
+    ingot_text_add(&out->text, "{\n");
+    print_block(&out->text, dialect->opening);
+    print_block(&out->text, p->body.data);
+    ingot_text_add(&out->text, "}\n");
+    return !out->text.failed;
+}
+
+ingot_error *ingot_source_generate(const ingot_dialect *dialect, const ingot_ir *ir,
+                                   ingot_variant variant, ingot_source *out)
+{
+    *out = (ingot_source){0};
+    ingot_printer *p = ingot_alloc_zeroed(1, sizeof *p);
+    if (!p)
+        return ingot_error_no_memory();
+    p->ir = ir;
+    p->variant = variant;
+    if (ir)
+        p->last_phase = ingot_ir_analyse(ir, p->dependence);
+    ingot_text_add(&p->body, "const uint group = (uint)%s + group_id;\n",
+                   ingot_use_field(p, INGOT_FIELD_FIRST_GROUP, 0, 0).text);
+    if (variant.tile || !ir)
+        ingot_print_matmul(p);
+    else if (ir->reduced_rank)
+        ingot_print_rows(p);
+    else
+        ingot_print_map(p);
+    bool whole = assemble(p, dialect, out);
+    ingot_text_free(&p->body);
+    ingot_text_free(&p->definitions);
+    ingot_free(p);
+    return whole ? NULL : ingot_error_no_memory();
+}
+
+void ingot_source_free(ingot_source *source)
+{
+    ingot_text_free(&source->text);
+    ingot_free(source->fields);
+    *source = (ingot_source){0};
+}
+
+static int64_t param_bits(ingot_scalar param, ingot_dtype type)
+{
+    if (type != INGOT_F32)
+        return param.integer;
+    union {
+        float real;
+        uint32_t bits;
+    } single = {(float)param.real};
+    return single.bits;
+}
+
+static int64_t divisor_multiplier(int64_t size)
+{
+    uint64_t excess = (1ULL << ingot_bits_for(size)) - (uint64_t)size;
+    return (int64_t)((excess << 32) / (uint64_t)size + 1);
+}
+
+static int64_t field_value(ingot_field field, const ingot_gpu_job *job, const ingot_grid *grid,
+                           const ingot_piece *piece)
+{
+    const ingot_launch *launch = job->launch;
+    switch ((ingot_field_kind)field.kind) {
+    case INGOT_FIELD_SIZE:
+        return launch->sizes[field.i];
+    case INGOT_FIELD_MULTIPLIER:
+        return divisor_multiplier(launch->sizes[field.i]);
+    case INGOT_FIELD_SHIFT:
+        return ingot_bits_for(launch->sizes[field.i]);
+    case INGOT_FIELD_THREADS:
+        return grid->groups * INGOT_GPU_GROUP;
+    case INGOT_FIELD_ROWS:
+        return grid->rows;
+    case INGOT_FIELD_FIRST_GROUP:
+        return piece->first_group;
+    case INGOT_FIELD_FIRST_POINT:
+        return piece->first_point;
+    case INGOT_FIELD_END_POINT:
+        return piece->end_point;
+    case INGOT_FIELD_LANE_BITS:
+        return grid->lane_bits;
+    case INGOT_FIELD_PART_BITS:
+        return grid->part_bits;
+    case INGOT_FIELD_OFFSET:
+        return launch->layouts[field.i].offset;
+    case INGOT_FIELD_STRIDE:
+        return launch->layouts[field.i].strides[field.j];
+    case INGOT_FIELD_PARAM:
+        return param_bits(launch->params[field.i], field.j);
+    case INGOT_FIELD_AXIS_SIZE:
+        return launch->axes[field.i].size;
+    case INGOT_FIELD_AXIS_STRIDE:
+        return launch->axes[field.i].stride;
+    case INGOT_FIELD_EXTENT:
+        return grid->extents[field.i];
+    case INGOT_FIELD_MATRIX_OFFSET:
+        return job->matmul->layouts[field.i].offset;
+    case INGOT_FIELD_MATRIX_STRIDE:
+        return job->matmul->layouts[field.i].strides[field.j];
+    case INGOT_FIELD_WHOLE_K:
+        return job->whole_k;
+    case INGOT_FIELD_KEEPS_PRODUCT:
+        return job->keeps_product;
+    }
+    return 0;
+}
+
+void ingot_source_pack(const ingot_source *source, const ingot_gpu_job *job, const ingot_grid *grid,
+                       const ingot_piece *piece, void *block)
+{
+    char *at = block;
+    memset(at, 0, source->argument_bytes);
+    for (int f = 0; f < source->field_count; f++) {
+        int64_t value = field_value(source->fields[f], job, grid, piece);
+        memcpy(at, &value, source->fields[f].bytes); /* the low bytes come first */
+        at += source->fields[f].bytes;
+    }
+}
