@@ -1,5 +1,5 @@
-/* ingot-probe.c: the child process in which libingot tests a GPU. See gpu/probe.h. */
-#include "backends/gpu/probe.h"
+/* ingot-probe.c: the child process in which libingot tests a GPU. See backends/probe.h. */
+#include "backends/probe.h"
 
 int main(int argc, char **argv)
 {

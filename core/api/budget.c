@@ -1,6 +1,7 @@
 /* budget.c: the public functions on the memory limit. */
+#include "backends/registry.h"
 #include "base/runtime.h"
-#include "engine/engines.h"
+#include "engine/limit.h"
 #include "tape/pressure.h"
 
 size_t ingot_memory_limit(void)
@@ -22,7 +23,7 @@ ingot_error *ingot_set_memory_fraction(double fraction)
     if (!err && fraction < ingot_rt.settings.memory_fraction)
         err = ingot_pressure_relieve();
     if (!err)
-        ingot_memory_set_budget(ingot_rt.settings.memory_total, fraction);
+        ingot_limit_set(ingot_rt.settings.memory_total, fraction);
     ingot_unlock();
     return err;
 }
@@ -49,11 +50,11 @@ void ingot_get_memory_info(ingot_memory_info *out)
     *out = (ingot_memory_info){
         .total = (int64_t)ingot_rt.settings.memory_total,
         .fraction = ingot_rt.settings.memory_fraction,
-        .ever_allocated = ingot_memory_turnover.allocated,
-        .ever_reserved = ingot_memory_turnover.reserved,
-        .is_unified = !ingot_chosen.gpu || ingot_gpu_get_facts(ingot_chosen.gpu)->share_alignment,
+        .ever_allocated = ingot_memory_totals.ever_allocated,
+        .ever_reserved = ingot_memory_totals.ever_reserved,
+        .is_unified = !ingot_registry_gpu() || ingot_registry_gpu()->is_unified,
     };
     for (int id = 0; id < INGOT_ENGINE_COUNT; id++)
-        out->used_by[id] = ingot_engine_get((ingot_engine_id)id) != NULL;
+        out->used_by[id] = ingot_registry_get((ingot_engine_id)id) != NULL;
     ingot_unlock();
 }

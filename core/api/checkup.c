@@ -2,24 +2,28 @@
 
 #include <stdio.h>
 
-#include "backends/cpu/program.h"
-#include "backends/gpu/probe.h"
+#include "backends/probe.h"
+#include "backends/registry.h"
 #include "base/runtime.h"
+#include "engine/rates.h"
 
 void ingot_check_cpu(const char *scratch, ingot_checkup *out)
 {
     ingot_lock();
     ingot_error *err = ingot_check_ready();
+    const char *name = "";
     if (!err) {
+        ingot_engine *cpu = ingot_registry_get(INGOT_ENGINE_CPU);
+        name = cpu->name;
         ingot_settings settings = ingot_rt.settings;
         ingot_rt.settings.tier = INGOT_TIER_COMPILED;
         snprintf(ingot_rt.settings.cache_dir, sizeof settings.cache_dir, "%s", scratch);
-        err = ingot_engine_exercise(ingot_engine_get(INGOT_ENGINE_CPU));
+        err = ingot_engine_exercise(cpu);
         ingot_rt.settings = settings;
     }
     ingot_unlock();
     *out = (ingot_checkup){.is_present = true, .has_passed = !err, .is_automatic = true};
-    snprintf(out->device, sizeof out->device, "%s", ingot_isa_detect()->name);
+    snprintf(out->device, sizeof out->device, "%s", name);
     snprintf(out->reason, sizeof out->reason, "%s", err ? ingot_error_message(err) : "");
     ingot_error_free(err);
 }

@@ -17,6 +17,16 @@ static inline bool ingot_error_is_memory(const ingot_error *error)
     return error && ingot_error_get_kind(error) == INGOT_ERROR_MEMORY;
 }
 
+static inline ingot_error *ingot_error_interrupted(void)
+{
+    return ingot_error_new(INGOT_ERROR_INTERRUPTED, "interrupted");
+}
+
+static inline bool ingot_error_is_interrupt(const ingot_error *error)
+{
+    return error && ingot_error_get_kind(error) == INGOT_ERROR_INTERRUPTED;
+}
+
 /* Takes the error, and gives it back unless it is for want of memory. */
 static inline ingot_error *ingot_error_unless_memory(ingot_error *error)
 {

@@ -13,10 +13,20 @@
 ingot_runtime ingot_rt;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int waiting_threads;
+
+bool ingot_lock_is_wanted(void)
+{
+    return waiting_threads > 0;
+}
 
 void ingot_lock(void)
 {
-    pthread_mutex_lock(&lock);
+    if (pthread_mutex_trylock(&lock) != 0) {
+        waiting_threads++;
+        pthread_mutex_lock(&lock);
+        waiting_threads--;
+    }
     ingot_beacon->locked = true;
 }
 
@@ -59,6 +69,7 @@ static void prepare_fork(void)
 static void enter_child(void)
 {
     ingot_rt.forked = ingot_rt.ready;
+    waiting_threads = 0;
     ingot_beacon_disown();
     ingot_unlock();
     /* Not at once, since most children never use ingot. */
@@ -79,6 +90,14 @@ void ingot_watch_forks(void)
 ingot_error *ingot_check_ready(void)
 {
     return ingot_rt.ready ? NULL : ingot_error_new(INGOT_ERROR_VALUE, "call ingot_init first");
+}
+
+void ingot_parallel_for(int64_t count, void (*body)(void *, int64_t, int64_t), void *context)
+{
+    if (count > 1 && ingot_rt.host.parallel_for)
+        ingot_rt.host.parallel_for(count, body, context);
+    else
+        body(context, 0, count);
 }
 
 void ingot_warn(const char *format, ...)

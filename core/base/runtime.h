@@ -20,12 +20,16 @@ extern ingot_runtime ingot_rt;
 /* Every public function takes this lock, which is not recursive. */
 void ingot_lock(void);
 void ingot_unlock(void);
+bool ingot_lock_is_wanted(void); /* another thread is waiting for it */
 
 /* From now on a fork waits for the lock, and takes it before any lock that a constructor guards. */
 void ingot_watch_forks(void);
 
 /* An error unless ingot_init has succeeded. */
 ingot_error *ingot_check_ready(void);
+
+/* Calls body(context, begin, end) over [0, count), on the host's threads if it lends them. */
+void ingot_parallel_for(int64_t count, void (*body)(void *, int64_t, int64_t), void *context);
 
 void ingot_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 double ingot_seconds(void); /* monotonic */

@@ -1,84 +1,97 @@
-/* engine.h: what the planner hands to an engine. Everything here runs under the runtime's lock. */
+/* engine.h: all that the executor and the memory pool know of a back end. Used under the lock. */
 #ifndef INGOT_ENGINE_H
 #define INGOT_ENGINE_H
 
-#include "engine/memory.h"
-#include "ir/ir.h"
-
-/* One IR, shared by all plans that use it. */
-typedef struct {
-    ingot_ir ir;
-    ingot_hash hash;
-    int cost; /* of one point */
-    bool uses_f64, scatters;
-    char name[64];                      /* the ops that first made it, for messages */
-    void *prepared[INGOT_ENGINE_COUNT]; /* each engine's own, freed by its `forget` */
-} ingot_kernel;
-
-/* Borrowed for the call. No size is zero. */
-typedef struct {
-    ingot_kernel *kernel;
-    const int64_t *sizes;
-    ingot_memory *const *memories; /* by binding */
-    uint64_t overwritten;          /* bit b: binding b's old contents are not needed */
-    const ingot_layout *layouts;   /* by operand */
-    const ingot_scalar *params;
-    const ingot_axis *axes;
-} ingot_launch;
-
-/* As ingot_gemm, on memories: [0] is the result, which has a memory of its own, [1] a and [2] b.
- * Each layout has three strides: batch, row, column. */
-typedef struct {
-    ingot_dtype dtype; /* may be complex */
-    int64_t batch, m, n, k;
-    ingot_memory *memories[3];
-    ingot_layout layouts[3];
-} ingot_matmul;
-
-/* What a GPU is offered: a matmul, a launch, or both. Then the launch is an epilogue: it reduces
- * nothing, and reads the matmul's result at each point in order. */
-typedef struct {
-    const ingot_matmul *matmul;
-    const ingot_launch *launch;
-    bool keeps_product; /* the matmul's result is stored */
-    int64_t whole_k;    /* if not 0, the matmul's batch is slices of one sum, which ends here */
-} ingot_gpu_job;
+#include "engine/job.h"
 
 /* What the planner keeps within. */
 typedef struct {
     int max_bindings;    /* of one kernel */
     int64_t wanted_rows; /* a long reduction with fewer rows than this is cut into chunks */
-    bool has_epilogues;  /* a matmul may run together with the step after it */
+    bool has_epilogues;  /* a routine may run together with the step after it */
 } ingot_caps;
 
-typedef struct ingot_engine ingot_engine;
-
-/* Work takes effect in the order given. A call that fails has written nothing. */
+/* How long things take, in seconds. */
 typedef struct {
-    ingot_error *(*launch)(ingot_engine *, const ingot_launch *);
-    ingot_error *(*matmul)(ingot_engine *, const ingot_matmul *);
-    ingot_error *(*wait)(ingot_engine *); /* reports deferred failures too */
-    void (*forget)(ingot_engine *, ingot_kernel *);
+    double launch;       /* of a kernel with nothing to do, among others */
+    double wait;         /* for such a kernel alone, beyond its launch */
+    double byte;         /* read or written */
+    double operation;    /* one unit of ingot_ir_cost at one point */
+    double multiply_add; /* of f32, in a matmul */
+    double copy;         /* of a small memory between the host and the engine */
+    double copied_byte;  /* of a large one; next to nothing where they share it */
+} ingot_rates;
+
+typedef enum {
+    INGOT_TAKEN,
+    INGOT_LATER,  /* its kernel is being built */
+    INGOT_UNABLE, /* whatever the user must know of it has been said */
+} ingot_answer;
+
+/* A point in the order of an engine's work. 0 has always been passed. */
+typedef uint64_t ingot_fence;
+
+/* The further slots of a device: an engine that works by itself while the host goes on, on its own
+ * copy of each memory or on the host's bytes. */
+typedef struct {
+    /* As `submit`, but it only readies the job's kernels. */
+    ingot_answer (*prepare)(ingot_engine *, const ingot_job *);
+    void (*commit)(ingot_engine *); /* starts what has been submitted */
+
+    /* What must pass before the host uses `memory` in that way; with NULL, all work so far. */
+    ingot_fence (*fence)(ingot_engine *, const ingot_memory *memory, ingot_access);
+    ingot_fence (*fence_for_room)(ingot_engine *); /* before `submit` can queue more */
+    /* Does not wait. A fence also passes when the work before it has failed or timed out. */
+    bool (*has_passed)(ingot_engine *, ingot_fence);
+    ingot_error *(*take_failure)(ingot_engine *); /* a lost result that no read has reported */
+    void (*before_fork)(ingot_engine *);
+
+    /* Seconds that it adds to a step for storing `bytes`; `updates` if the step also reads them. */
+    double (*price_store)(const ingot_engine *, double bytes, bool updates);
+
+    /* For a memory whose `device` it is. */
+    ingot_error *(*give_to_host)(ingot_memory *, ingot_access); /* may wait */
+    ingot_location (*locate)(const ingot_memory *);
+    void (*discard)(ingot_memory *); /* nobody will read the contents */
+    bool (*recycle)(ingot_memory *); /* for a new owner; false if it must be destroyed instead */
+    bool (*detach)(ingot_memory *);  /* false if the device may still touch the host's bytes */
+} ingot_device_vtable;
+
+typedef struct {
+    /* Seconds at the engine's rates, or INFINITY if it cannot run such work at present. */
+    double (*price)(ingot_engine *, ingot_kind, const ingot_cost *);
+    /* Jobs take effect in the order given. One that is not taken, or fails, has written nothing.
+     * Only a device declines a job that it has priced. */
+    ingot_error *(*submit)(ingot_engine *, const ingot_job *, ingot_answer *out);
+    void (*forget)(ingot_engine *, ingot_kernel *); /* frees what it keeps in `prepared` */
     void (*close)(ingot_engine *);
+    const ingot_device_vtable *device; /* NULL if a job has ended when `submit` returns */
 } ingot_engine_vtable;
 
 struct ingot_engine {
     const ingot_engine_vtable *vtable;
-    ingot_engine_id id;
+    ingot_engine_id id; /* under which its launches are counted */
+    const char *name;   /* of the processor, for people */
     ingot_caps caps;
+    ingot_rates rates;
+    size_t max_buffer_bytes;
+    bool is_unified; /* it computes on the host's memory */
+    bool is_forced;  /* it gets all that it can run, whatever the price */
 };
 
-/* Opens what INGOT_ENGINE asks for. */
-ingot_error *ingot_engines_open(void);
-void ingot_engines_close(void);
-ingot_error *ingot_engines_wait(void);
-ingot_engine *ingot_engine_get(ingot_engine_id id); /* NULL unless it is open; the CPU always is */
-ingot_caps ingot_engines_caps(void);                /* suits every open engine */
+/* A middling CPU, for estimates that need no measuring. */
+extern const ingot_rates ingot_nominal_rates;
 
-/* Returns the kernel with this IR, which is copied if it is new. The cache owns it. */
-ingot_error *ingot_kernel_intern(const ingot_ir *ir, const char *name, ingot_kernel **out);
-int ingot_kernel_count(void);
-int64_t ingot_kernel_instr_count(void); /* of all together, which is what their memory follows */
-void ingot_kernels_clear(void);         /* no plan may remain */
+/* The usual price: a launch, and the longer of moving and computing. */
+double ingot_rates_price(const ingot_rates *rates, const ingot_cost *cost, double f64_slowdown);
+
+/* For work of the library's own. A job that is declined is an error. */
+ingot_error *ingot_engine_run(ingot_engine *engine, const ingot_job *job);
+
+/* Waits for all its work, with the lock held, and reports a failure that nobody has seen. */
+ingot_error *ingot_engine_finish(ingot_engine *engine);
+
+/* Between two looks at a fence: returns at once at first, and sleeps as the wait grows longer. */
+void ingot_pause(double waiting_since);
 
 #endif

@@ -1,4 +1,5 @@
-/* kernels.c: the table of kernels, one for each distinct IR. */
+#include "engine/kernels.h"
+
 #include <stdio.h>
 
 #include "base/alloc.h"
@@ -61,7 +62,7 @@ int64_t ingot_kernel_instr_count(void)
     return instr_count;
 }
 
-void ingot_kernels_clear(void)
+void ingot_kernels_clear(ingot_engine *const *engines)
 {
     for (int b = 0; b < BUCKETS; b++) {
         while (buckets[b]) {
@@ -69,7 +70,7 @@ void ingot_kernels_clear(void)
             buckets[b] = gone->next;
             /* The CPU comes last, since it may yet have to run what a GPU failed to. */
             for (int id = INGOT_ENGINE_COUNT - 1; id >= 0; id--) {
-                ingot_engine *engine = ingot_engine_get((ingot_engine_id)id);
+                ingot_engine *engine = engines[id];
                 if (engine && gone->kernel.prepared[id])
                     engine->vtable->forget(engine, &gone->kernel);
             }

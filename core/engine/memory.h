@@ -1,65 +1,82 @@
-/* memory.h: blocks of memory, pooled and counted against the budget. Used under the lock. */
+/* memory.h: blocks of memory, counted against the limit. Used under the lock. */
 #ifndef INGOT_MEMORY_H
 #define INGOT_MEMORY_H
 
 #include "ingot.h"
 
+typedef struct ingot_engine ingot_engine;
 typedef struct ingot_residence ingot_residence;
 
 typedef struct ingot_memory {
     void *host;
-    size_t capacity;
+    size_t bytes, capacity;  /* what was asked for, and what it has */
     void (*release)(void *); /* NULL unless adopted */
     void *context;
-    struct ingot_memory *next; /* in the pool */
-    uint64_t pooled_at;
-    ingot_residence *residence; /* NULL until a GPU uses it */
+    ingot_engine *device;       /* NULL until a GPU uses it */
+    ingot_residence *residence; /* that engine's own state */
     ingot_error *failure;       /* of the GPU work that should have written it */
     bool blank;                 /* nothing has been put in it */
     bool exposed;               /* its address has escaped, so it stays on the host */
     uint16_t plans_served;      /* with its present contents or their updates */
+
+    /* The pool's. */
+    uint64_t pooled_at;                 /* 0 while it is in use */
+    struct ingot_memory *newer, *older; /* in its size class */
+    struct ingot_memory *below, *above; /* the blocks that it touches, in the same mapping */
 } ingot_memory;
 
-/* Bytes since the process started, with nothing taken off. */
 typedef struct {
-    int64_t allocated, reserved;
-} ingot_turnover;
+    int64_t requested;                     /* by the blocks in use, without their padding */
+    int64_t ever_allocated, ever_reserved; /* since the process started, with nothing taken off */
+} ingot_memory_counts;
 
-extern ingot_turnover ingot_memory_turnover;
+extern ingot_memory_counts ingot_memory_totals;
 
-void ingot_memory_set_budget(size_t total, double fraction);
+/* The capacity of the smallest block that can hold `bytes`. */
+size_t ingot_memory_footprint(size_t bytes);
 
-/* Lowers the default budget to what a GPU that shares the host's memory can use well. */
-void ingot_memory_fit_gpu(size_t working_set);
+/* A block is padded to a size class, so that it is easier to use again. Near the limit it is not.
+ */
+ingot_error *ingot_memory_acquire(size_t bytes, ingot_memory **out);
+ingot_error *ingot_memory_acquire_unpadded(size_t bytes, ingot_memory **out);
 
-/* Fails if `bytes` could never be had, however much were freed. */
-ingot_error *ingot_memory_check(size_t bytes);
+/* Fails unless blocks with so much footprint in all fit under the limit. *padded says whether they
+ * would with their padding too. */
+ingot_error *ingot_memory_check_room(size_t footprint, bool *padded);
+
+ingot_error *ingot_memory_adopt(void *data, size_t bytes, void (*release)(void *), void *context,
+                                ingot_memory **out);
+/* Adopts `data`, which is never released, in the place of a block that is no smaller. */
+ingot_error *ingot_memory_replace(ingot_memory **memory, void *data, size_t bytes);
+void ingot_memory_release(ingot_memory *memory); /* accepts NULL */
+
+/* Copies the contents to a new block, and leaves the old one to a lost GPU that may still write to
+ * it. False if that cannot be done. */
+bool ingot_memory_move(ingot_memory *memory);
+
+void ingot_memory_clear_failure(ingot_memory *memory);
+
+/* Makes `host` safe to use in this way, which may wait. All host access goes through here. */
+ingot_error *ingot_memory_for_host(ingot_memory *memory, ingot_access access);
+
+typedef struct {
+    bool on_host, on_device; /* the contents are there, or will be once the device is done */
+    bool in_use;             /* by unfinished work */
+} ingot_location;
+
+ingot_location ingot_memory_locate(const ingot_memory *memory);
+
+/* The size of the pool */
+
+void ingot_memory_trim(void); /* empties it */
+
+/* Eager execution would have held `bytes` at once, so the pool may grow towards that. */
+void ingot_memory_note_eager_peak(int64_t bytes);
 
 /* Makes room for `bytes` that somebody else allocates, given that `freeable` bytes could go. */
 ingot_error *ingot_memory_expect(size_t bytes, size_t freeable);
 
 /* Shrinks the pool by what the host is about to copy out, so that the process does not grow. */
 void ingot_memory_hand_out(size_t bytes);
-
-ingot_error *ingot_memory_acquire(size_t bytes, ingot_memory **out);
-ingot_error *ingot_memory_adopt(void *data, size_t bytes, void (*release)(void *), void *context,
-                                ingot_memory **out);
-/* Adopts `data`, which is never released, in the place of a block that is no smaller. */
-ingot_error *ingot_memory_replace(ingot_memory **memory, void *data, size_t bytes);
-void ingot_memory_release(ingot_memory *memory); /* accepts NULL */
-void ingot_memory_trim(void);                    /* empties the pool */
-
-/* Forgets the contents, for a new owner. False if a lost GPU may still write to it: it then fails
- * whoever uses it. */
-bool ingot_memory_recycle(ingot_memory *memory);
-
-/* Copies the contents to a new block, and leaves the old one to a lost GPU that may still write to
- * it. False if that cannot be done. */
-bool ingot_memory_move(ingot_memory *memory);
-
-void ingot_memory_clear_failure(ingot_memory *memory); /* clears its failure */
-
-/* Makes `host` safe to use in this way. All host access goes through here. */
-ingot_error *ingot_memory_for_host(ingot_memory *memory, ingot_access access);
 
 #endif

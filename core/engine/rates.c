@@ -46,7 +46,7 @@ static void run_chain(bench *b, int rounds, int64_t count)
     ingot_launch launch = {
         .sizes = &count, .memories = b->memories, .overwritten = 1, .layouts = layouts};
     b->error = b->error ? b->error : ingot_builtin_chain(rounds, &launch.kernel);
-    b->error = b->error ? b->error : b->engine->vtable->launch(b->engine, &launch);
+    b->error = b->error ? b->error : ingot_engine_run(b->engine, &(ingot_job){.launch = &launch});
 }
 
 static void negate(bench *b, int64_t count)
@@ -68,14 +68,15 @@ static void launch_many(bench *b, int64_t launches)
 static void square(bench *b, int64_t edge)
 {
     const ingot_layout layout = {0, {0, edge, 1}};
-    ingot_matmul matmul = {INGOT_F32,
-                           1,
-                           edge,
-                           edge,
-                           edge,
-                           {b->memories[0], b->memories[1], b->memories[1]},
-                           {layout, layout, layout}};
-    b->error = b->error ? b->error : b->engine->vtable->matmul(b->engine, &matmul);
+    ingot_routine matmul = {.kind = INGOT_KIND_MATMUL,
+                            .dtype = INGOT_F32,
+                            .sizes = (int64_t[]){1, edge, edge, edge},
+                            .operand_count = INGOT_MATMUL_OPERANDS,
+                            .results = 1 << INGOT_MATMUL_OUT,
+                            .memories =
+                                (ingot_memory *[]){b->memories[0], b->memories[1], b->memories[1]},
+                            .layouts = (ingot_layout[]){layout, layout, layout}};
+    b->error = b->error ? b->error : ingot_engine_run(b->engine, &(ingot_job){.routine = &matmul});
 }
 
 /* One copy each way, around a kernel with nothing to do. */
@@ -93,7 +94,7 @@ static double time_of(bench *b, void (*run)(bench *, int64_t), int64_t size)
     for (int repeat = 0; repeat <= REPEATS; repeat++) {
         double start = ingot_seconds();
         run(b, size);
-        b->error = b->error ? b->error : b->engine->vtable->wait(b->engine);
+        b->error = b->error ? b->error : ingot_engine_finish(b->engine);
         if (repeat)
             best = fmin(best, ingot_seconds() - start);
     }
@@ -165,7 +166,7 @@ ingot_error *ingot_engine_exercise(ingot_engine *engine)
                          .overwritten = 1,
                          .layouts = layouts};
     b.error = b.error ? b.error : ingot_builtin_column_sums(INGOT_F32, &sums.kernel);
-    b.error = b.error ? b.error : engine->vtable->launch(engine, &sums);
-    b.error = b.error ? b.error : engine->vtable->wait(engine);
+    b.error = b.error ? b.error : ingot_engine_run(engine, &(ingot_job){.launch = &sums});
+    b.error = b.error ? b.error : ingot_engine_finish(engine);
     return close_bench(&b);
 }

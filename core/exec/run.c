@@ -1,252 +1,264 @@
-/* run.c: replays a plan on a batch's buffers and parameters. */
-#include "base/alloc.h"
-#include "base/dtype.h"
+/* run.c: submits a plan's steps to their engines, and decides when to stop. */
+#include <math.h>
+
+#include "backends/registry.h"
 #include "base/error.h"
+#include "base/numeric.h"
 #include "base/runtime.h"
-#include "engine/engines.h"
+#include "exec/place.h"
+#include "exec/replay.h"
 #include "observe/observe.h"
-#include "plan/plan.h"
+
+/* How often Ctrl-C is looked for. */
+static const double poll_s = 5e-3;
+
+/* A longer loop runs on the CPU in slices. At nominal rates; the interpreter takes several times as
+ * long. */
+static const double slice_s = 20e-3;
+enum { SLICE_ALIGNMENT = 64 }; /* so that a slice across memory is whole vectors */
 
 typedef struct {
-    const ingot_plan *plan;
-    const ingot_batch *batch;
-    bool *on_gpu;  /* by step; NULL without a GPU */
+    ingot_replay replay;
+    ingot_engine *gpu;
+    const bool *on_gpu; /* by step, or NULL */
     bool too_soon; /* a kernel is still being built, so the GPU only prepares the remaining steps */
-} replay;
+    bool may_stop;
+    double polled_at;
+    bool stops;         /* with `error`, or with none to give way to another thread */
+    ingot_error *error; /* why it stops or has failed */
+} runner;
 
-/* A step on its memories. Only the part for its kind is filled in. */
-typedef struct {
-    ingot_memory *memories[INGOT_MAX_OPERANDS];
-    ingot_matmul matmul;
-    ingot_launch launch;
-    ingot_layout layouts[INGOT_MAX_OPERANDS];
-    ingot_scalar params[INGOT_MAX_PARAMS];
-} bound_step;
-
-static ingot_memory **memory_of(const replay *r, int slot)
+static bool is_interrupted(runner *r)
 {
-    return slot < r->batch->slot_count ? r->batch->slots[slot].memory : &r->plan->temporaries[slot];
+    double now = ingot_seconds();
+    if (!r->may_stop || now - r->polled_at < poll_s)
+        return false;
+    r->polled_at = now;
+    if (!ingot_interrupted())
+        return false;
+    r->error = ingot_error_interrupted();
+    return r->stops = true;
 }
 
-/* Takes all the memory at once, so that running out leaves every node pending and no tensor half
- * updated. New blocks wait among the temporaries until all are there. */
-static ingot_error *reserve(const replay *r)
+/* The lock is kept only for as long as nobody wants it. False if the plan is to stop. */
+static bool await(runner *r, ingot_fence fence)
 {
-    const ingot_plan *plan = r->plan;
-    ingot_error *err = NULL;
-    for (int s = 0; s < plan->slot_count && !err; s++) {
-        const ingot_plan_slot *slot = &plan->slots[s];
-        if (slot->first_step != INGOT_NO_STEP && slot->donor == INGOT_NO_SLOT && !*memory_of(r, s))
-            err = ingot_memory_acquire(slot->bytes, &plan->temporaries[s]);
+    if (!r->may_stop)
+        return true; /* the engine waits by itself */
+    for (double start = ingot_seconds(); !r->gpu->vtable->device->has_passed(r->gpu, fence);) {
+        r->stops = is_interrupted(r) || ingot_lock_is_wanted();
+        if (r->stops)
+            return false;
+        ingot_pause(start);
     }
-    for (int s = 0; s < plan->slot_count; s++) {
-        ingot_memory *memory = plan->temporaries[s];
-        if (!memory)
-            continue;
-        plan->temporaries[s] = NULL;
-        if (err)
-            ingot_memory_release(memory);
-        else
-            *memory_of(r, s) = memory;
-    }
-    return err;
+    return true;
 }
 
-static void inherit_memory(const replay *r, const ingot_step *step, ingot_memory **memories)
+static bool await_memories(runner *r, const ingot_step *step, const ingot_bound_step *bound)
 {
     for (int b = 0; b < step->slot_count; b++) {
-        ingot_memory **memory = memory_of(r, step->slots[b]);
-        if (!*memory) {
-            ingot_memory **donor = memory_of(r, r->plan->slots[step->slots[b]].donor);
-            *memory = *donor;
-            *donor = NULL;
-            ingot_memory_recycle(*memory);
-        }
-        memories[b] = *memory;
+        const ingot_memory *memory = bound->memories[b];
+        ingot_access writes = step->overwritten >> b & 1 ? INGOT_OVERWRITE : INGOT_UPDATE;
+        ingot_access access = step->stored >> b & 1 ? writes : INGOT_READ;
+        if (memory->device && !await(r, r->gpu->vtable->device->fence(r->gpu, memory, access)))
+            return false;
     }
+    return true;
 }
 
-static void release_dead(const replay *r, int index)
+static bool acquire(runner *r, const ingot_step *step, ingot_bound_step *bound)
 {
-    const ingot_step *step = &r->plan->steps[index];
-    for (int b = 0; b < step->slot_count; b++) {
-        const ingot_plan_slot *slot = &r->plan->slots[step->slots[b]];
-        if (slot->dies && !slot->lends && slot->last_step == index) {
-            ingot_memory **memory = memory_of(r, step->slots[b]);
-            ingot_memory_release(*memory);
-            *memory = NULL;
-        }
-    }
+    r->error = ingot_replay_acquire(&r->replay, step);
+    r->stops = r->error != NULL;
+    if (!r->error)
+        ingot_replay_bind(&r->replay, step, bound);
+    return !r->error;
 }
 
-static void bind_launch(const replay *r, const ingot_step *step, bound_step *out)
+static ingot_answer offer(runner *r, const ingot_job *job)
 {
-    const ingot_ir *ir = &step->kernel->ir;
-    for (int o = 0; o < ir->operand_count; o++) {
-        const ingot_operand *operand = &ir->operands[o];
-        ingot_layout *layout = &out->layouts[o];
-        *layout = step->layouts[o];
-        if (operand->binding == INGOT_NO_BINDING)
-            continue;
-        int slot = step->slots[operand->binding];
-        if (slot < r->batch->slot_count)
-            layout->offset += r->batch->slots[slot].base;
-        layout->offset >>= __builtin_ctzll((uint64_t)ingot_dtype_size(operand->dtype));
-    }
-    for (int p = 0; p < ir->param_count; p++)
-        out->params[p] = r->batch->nodes[step->params[p].node]->params[step->params[p].index];
-    out->launch = (ingot_launch){.kernel = step->kernel,
-                                 .sizes = step->sizes,
-                                 .memories = out->memories,
-                                 .overwritten = step->overwritten,
-                                 .layouts = out->layouts,
-                                 .params = out->params,
-                                 .axes = step->axes};
-}
-
-static void bind_matmul(const ingot_work *work, bound_step *out)
-{
-    out->matmul = (ingot_matmul){.dtype = work->uses[0].dtype,
-                                 .batch = work->sizes[0],
-                                 .m = work->sizes[1],
-                                 .n = work->sizes[2],
-                                 .k = work->sizes[3]};
-    for (int u = 0; u < 3; u++) {
-        out->matmul.memories[u] = out->memories[u];
-        out->matmul.layouts[u] = work->uses[u].layout;
-    }
-}
-
-static void bind_step(const replay *r, const ingot_step *step, bound_step *out)
-{
-    inherit_memory(r, step, out->memories);
-    if (step->kind == INGOT_WORK_LOOP)
-        bind_launch(r, step, out);
-    else if (step->kind == INGOT_WORK_MATMUL)
-        bind_matmul(r->batch->nodes[step->node], out);
-}
-
-static ingot_error *run_host_op(const ingot_work *work, ingot_memory *const *memories)
-{
-    const ingot_host_op *call = work->host_op;
-    for (int u = 0; u < work->use_count; u++) {
-        ingot_error *err =
-            ingot_memory_for_host(memories[u], work->uses[u].writes ? INGOT_OVERWRITE : INGOT_READ);
-        if (err)
-            return err;
-        call->tensors[u]->buffer = memories[u]->host;
-    }
-    return ingot_rt.host.run_op(call->op, call->args, call->arg_count, call->results,
-                                call->result_count);
-}
-
-static ingot_error *run_on_cpu(const replay *r, const ingot_step *step, const bound_step *bound)
-{
-    ingot_engine *cpu = ingot_engine_get(INGOT_ENGINE_CPU);
-    if (step->kind == INGOT_WORK_LOOP)
-        return cpu->vtable->launch(cpu, &bound->launch);
-    if (step->kind == INGOT_WORK_MATMUL)
-        return cpu->vtable->matmul(cpu, &bound->matmul);
-    return run_host_op(r->batch->nodes[step->node], bound->memories);
-}
-
-static ingot_answer offer(replay *r, const ingot_gpu_job *job)
-{
-    ingot_answer answer = r->too_soon ? ingot_gpu_prepare(ingot_chosen.gpu, job)
-                                      : ingot_gpu_offer(ingot_chosen.gpu, job);
+    ingot_answer answer = INGOT_UNABLE;
+    if (r->too_soon)
+        answer = r->gpu->vtable->device->prepare(r->gpu, job);
+    else
+        ingot_error_free(r->gpu->vtable->submit(r->gpu, job, &answer)); /* the CPU says why */
     r->too_soon |= answer == INGOT_LATER;
     return r->too_soon && answer == INGOT_TAKEN ? INGOT_LATER : answer;
 }
 
-/* Returns how many steps the GPU took, from step i on. */
-static int run_on_gpu(replay *r, int i, const bound_step *bound)
+/* Returns how many steps the GPU took, from the next one on. */
+static int run_on_gpu(runner *r, const ingot_step *step, const ingot_bound_step *bound)
 {
-    const ingot_step *step = &r->plan->steps[i];
-    if (step->kind == INGOT_WORK_LOOP)
-        return offer(r, &(ingot_gpu_job){.launch = &bound->launch}) == INGOT_TAKEN;
-    if (step->has_epilogue && r->on_gpu[i + 1]) {
-        const ingot_plan_slot *product = &r->plan->slots[step->slots[0]];
-        bound_step epilogue = {0};
-        bind_step(r, step + 1, &epilogue);
-        ingot_answer answer = offer(
-            r, &(ingot_gpu_job){.matmul = &bound->matmul,
-                                .launch = &epilogue.launch,
-                                .keeps_product = !product->dies || product->last_step > i + 1});
-        r->on_gpu[i + 1] = answer == INGOT_UNABLE;
-        if (answer != INGOT_UNABLE)
-            return answer == INGOT_TAKEN ? 2 : 0;
+    const ingot_plan *plan = r->replay.plan;
+    int index = r->replay.next_step;
+    if (!r->too_soon && !await(r, r->gpu->vtable->device->fence_for_room(r->gpu)))
+        return 0;
+    if (step->has_epilogue && r->on_gpu[index + 1]) {
+        const ingot_plan_slot *result = &plan->slots[step->slots[__builtin_ctzll(step->stored)]];
+        ingot_bound_step epilogue;
+        if (!acquire(r, step + 1, &epilogue))
+            return 0;
+        ingot_answer answer =
+            offer(r, &(ingot_job){.launch = &epilogue.launch,
+                                  .routine = &bound->routine,
+                                  .drops_result = result->dies && result->last_step == index + 1});
+        if (answer == INGOT_TAKEN)
+            return 2;
+        if (answer == INGOT_LATER)
+            return 0;
     }
-    return offer(r, &(ingot_gpu_job){.matmul = &bound->matmul, .keeps_product = true}) ==
-           INGOT_TAKEN;
+    return offer(r, &bound->job) == INGOT_TAKEN;
 }
 
-static const char *name_of(const replay *r, const ingot_step *step)
+/* The kept dimension along which to slice, and in *length how much of it each slice gets. */
+static int choose_slices(const ingot_step *step, double slices, int64_t *length)
 {
-    return step->kernel ? step->kernel->name : r->batch->nodes[step->node]->name;
+    int kept = step->rank - step->kernel->ir.reduced_rank;
+    int dim = 0;
+    for (int d = 1; d < kept && (double)step->sizes[dim] < slices; d++)
+        dim = step->sizes[d] > step->sizes[dim] ? d : dim;
+    /* A row is never shared, so every thread needs one. */
+    int64_t threads = ingot_rt.host.thread_count ? ingot_rt.host.thread_count() : 1;
+    int64_t others = ingot_volume(kept, step->sizes, ~(1U << dim));
+    bool is_lane = dim == kept - 1 && (!step->kernel->ir.along || kept == step->rank);
+    int64_t unit = is_lane ? SLICE_ALIGNMENT : ingot_divide_up(ingot_greatest(threads, 1), others);
+    *length = unit * (int64_t)ceil((double)step->sizes[dim] / slices / (double)unit);
+    return dim;
 }
 
-static void report_time(const replay *r, const ingot_step *step, ingot_engine_id engine,
-                        double start)
+static void run_in_slices(runner *r, ingot_engine *cpu, const ingot_step *step,
+                          ingot_bound_step *bound, double slices)
 {
-    if (engine != INGOT_ENGINE_CPU)
-        ingot_gpu_settle(ingot_chosen.gpu);
-    const ingot_work *work = r->batch->nodes[step->node];
-    ingot_kernel_run run = {.name = name_of(r, step),
-                            .engine = engine,
-                            .rank = step->kernel ? step->kernel->ir.rank : work->rank,
-                            .sizes = step->kernel ? step->sizes : work->sizes,
+    ingot_replay *replay = &r->replay;
+    int64_t length = 0;
+    replay->cut = choose_slices(step, slices, &length);
+    ingot_bound_step_skip(bound, replay->cut, replay->cut_done);
+    do {
+        int64_t left = step->sizes[replay->cut] - replay->cut_done;
+        bound->sizes[replay->cut] = ingot_least(length, left);
+        r->error = ingot_engine_run(cpu, &bound->job);
+        if (r->error)
+            return;
+        replay->cut_done = left > length ? replay->cut_done + length : 0;
+        ingot_bound_step_skip(bound, replay->cut, length);
+    } while (replay->cut_done && !is_interrupted(r));
+}
+
+static void run_on_cpu(runner *r, ingot_engine *engine, const ingot_step *step,
+                       ingot_bound_step *bound)
+{
+    if (r->gpu && !await_memories(r, step, bound))
+        return;
+    bool may_be_long = step->kernel && r->replay.plan->nominal_seconds > slice_s;
+    double slices =
+        may_be_long ? ingot_rates_price(&ingot_nominal_rates, &step->cost, 2) / slice_s : 0;
+    if (slices > 2)
+        run_in_slices(r, engine, step, bound, slices);
+    else
+        r->error = ingot_engine_run(engine, &bound->job);
+    /* A job that fails has written nothing, so it can be tried again when there is memory. */
+    r->stops |= ingot_error_is_memory(r->error);
+    if (!ingot_error_is_interrupt(r->error))
+        r->error = ingot_error_wrap(r->error, "running %s", step->name);
+}
+
+static void report_time(ingot_engine *engine, const ingot_step *step, double start)
+{
+    const ingot_device_vtable *device = engine->vtable->device;
+    while (device && !device->has_passed(engine, device->fence(engine, NULL, INGOT_READ)))
+        ingot_pause(start);
+    ingot_kernel_run run = {.name = step->name,
+                            .engine = engine->id,
+                            .rank = step->rank,
+                            .sizes = step->sizes,
                             .bytes = step->bytes_read + step->bytes_written};
     ingot_observe_kernel(&run, start);
 }
 
-/* Runs step i, and sets *count to 2 if its epilogue ran with it. */
-static ingot_error *run_step(replay *r, int i, const bound_step *bound, int *count)
+/* Runs the next step, with its epilogue if the GPU takes both. */
+static void run_step(runner *r)
 {
-    const ingot_step *step = &r->plan->steps[i];
+    ingot_replay *replay = &r->replay;
+    const ingot_step *step = &replay->plan->steps[replay->next_step];
+    ingot_bound_step bound;
+    if (is_interrupted(r) || !acquire(r, step, &bound))
+        return;
     double start = ingot_observe_clock();
-    int taken = r->on_gpu && r->on_gpu[i] ? run_on_gpu(r, i, bound) : 0;
-    ingot_error *err = taken ? NULL : run_on_cpu(r, step, bound);
-    if (err)
-        return ingot_error_wrap(err, "running %s", name_of(r, step));
-    ingot_engine_id engine = taken ? ingot_chosen.gpu->id : INGOT_ENGINE_CPU;
-    *count = taken ? taken : 1;
-    ingot_rt.stats.kernels_launched[engine]++;
-    for (int s = 0; s < *count; s++) {
+    bool is_for_gpu = r->on_gpu && r->on_gpu[replay->next_step] && !replay->cut_done;
+    int taken = is_for_gpu ? run_on_gpu(r, step, &bound) : 0;
+    ingot_engine *engine = taken ? r->gpu : ingot_registry_fallback(step->kind);
+    if (!taken && !r->stops)
+        run_on_cpu(r, engine, step, &bound);
+    if (r->stops || r->error)
+        return;
+    ingot_rt.stats.kernels_launched[engine->id]++;
+    for (int s = 0; s < ingot_greatest(taken, 1); s++) {
         ingot_rt.stats.bytes_read += step[s].bytes_read;
         ingot_rt.stats.bytes_written += step[s].bytes_written;
+        ingot_replay_release(replay, replay->next_step++);
     }
     if (start)
-        report_time(r, step, engine, start);
-    return NULL;
+        report_time(engine, step, start);
 }
 
-ingot_error *ingot_plan_run(const ingot_plan *plan, const ingot_batch *batch, int *failed_step)
+static ingot_progress stop(runner *r, bool is_atomic, ingot_execution *out)
 {
-    replay r = {plan, batch, NULL, false};
-    *failed_step = INGOT_NO_STEP;
-    ingot_error *err = reserve(&r);
+    ingot_replay *replay = &r->replay;
+    ingot_replay_give_back(replay);
+    if (r->stops && !replay->next_step && !replay->cut_done)
+        return INGOT_NOT_STARTED;
+    if (r->stops && !is_atomic && ingot_replay_leave_rest(replay, out))
+        return INGOT_STOPPED;
+    out->failed_step = replay->next_step;
+    return INGOT_FAILED;
+}
+
+static ingot_progress run_steps(runner *r, bool is_atomic, ingot_execution *out)
+{
+    const ingot_plan *plan = r->replay.plan;
+    for (int i = 0; is_atomic && i < plan->step_count && !r->error; i++)
+        r->error = ingot_replay_acquire(&r->replay, &plan->steps[i]);
+    r->stops = r->error != NULL;
+    for (;;) {
+        while (r->replay.next_step < plan->step_count && !r->stops && !r->error)
+            run_step(r);
+        if (r->replay.next_step == plan->step_count)
+            return INGOT_FINISHED;
+        ingot_progress progress = stop(r, is_atomic, out);
+        if (progress != INGOT_FAILED || !r->stops || ingot_error_is_memory(r->error))
+            return progress;
+        /* There is no memory to stop with, and going on loses nothing. */
+        ingot_error_free(r->error);
+        r->error = NULL;
+        r->stops = r->may_stop = false;
+    }
+}
+
+ingot_error *ingot_exec_run(const ingot_request *request, ingot_cached_plan *cached,
+                            ingot_execution *out)
+{
+    const ingot_plan *plan = cached->plan;
+    *out = (ingot_execution){.progress = INGOT_NOT_STARTED};
+    runner r = {.replay = {plan, request->batch},
+                .gpu = ingot_registry_gpu(),
+                .may_stop = !request->is_atomic,
+                .polled_at = plan->nominal_seconds > poll_s ? 0 : ingot_seconds()};
+    ingot_error *err = ingot_memory_check_room((size_t)plan->peak_bytes, &r.replay.pads);
     if (err)
         return err;
-    if (ingot_chosen.gpu) {
-        r.on_gpu = ingot_plan_place(plan, batch);
-        ingot_gpu_defer_interrupts(ingot_chosen.gpu, true); /* a plan that stops loses results */
+    int temporaries = plan->slot_count - request->batch->slot_count;
+    if (temporaries) {
+        r.replay.temporaries =
+            (ingot_memory **)ingot_alloc_zeroed((size_t)temporaries, sizeof(void *));
+        if (!r.replay.temporaries)
+            return ingot_error_no_memory();
     }
-    bound_step bound;
-    memset((void *)bound.memories, 0, sizeof bound.memories);
-    for (int i = 0; i < plan->step_count;) {
-        int count = 1;
-        bind_step(&r, &plan->steps[i], &bound);
-        if (!err) {
-            err = run_step(&r, i, &bound, &count);
-            *failed_step = err ? i : INGOT_NO_STEP;
-        }
-        while (count--)
-            release_dead(&r, i++);
-    }
-    if (ingot_chosen.gpu) {
-        ingot_gpu_commit(ingot_chosen.gpu);
-        ingot_gpu_defer_interrupts(ingot_chosen.gpu, false);
-    }
-    ingot_free(r.on_gpu);
-    return err;
+    r.on_gpu = ingot_place_steps(request, cached);
+    out->progress = run_steps(&r, request->is_atomic, out);
+    for (int t = 0; t < temporaries; t++)
+        ingot_memory_release(r.replay.temporaries[t]);
+    ingot_free((void *)r.replay.temporaries);
+    if (r.gpu)
+        r.gpu->vtable->device->commit(r.gpu);
+    return r.error;
 }

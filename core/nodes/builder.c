@@ -5,11 +5,11 @@
 #include "base/error.h"
 #include "base/numeric.h"
 #include "nodes/staging.h"
-#include "tape/flush.h"
 
-void ingot_builder_start(ingot_builder *b, const char *name)
+void ingot_builder_start(ingot_builder *b, const char *name, ingot_arena *arena)
 {
     b->name = name;
+    b->arena = arena;
     b->error = NULL;
     b->declined = false;
     b->first = b->last = NULL;
@@ -30,51 +30,28 @@ void ingot_builder_fail(ingot_builder *b, ingot_error *error)
         b->error = error;
 }
 
-ingot_node *ingot_stage_node(ingot_builder *b, ingot_work_kind kind)
+ingot_node *ingot_stage_node(ingot_builder *b, ingot_kind kind, ingot_host_call *call,
+                             ingot_hash hash)
 {
-    size_t instrs = (size_t)b->instr_count * sizeof *b->instrs;
-    size_t uses = (size_t)b->use_count * sizeof *b->uses;
-    size_t params = (size_t)b->param_count * sizeof *b->params;
-    size_t axes = (size_t)b->axis_count * sizeof *b->axes;
-    size_t links = (size_t)b->use_count * sizeof(ingot_link);
-    ingot_node *node = ingot_alloc(sizeof *node + instrs + uses + params + axes + links);
+    ingot_node model = {.kind = kind,
+                        .name = b->name,
+                        .rank = b->rank,
+                        .reduced = b->reduced,
+                        .instr_count = b->instr_count,
+                        .use_count = b->use_count,
+                        .instrs = b->instrs,
+                        .uses = b->uses,
+                        .params = b->params,
+                        .axes = b->axes,
+                        .call = call,
+                        .hash = hash};
+    for (int d = 0; d < b->rank; d++)
+        model.sizes[d] = b->sizes[d];
+    ingot_node *node = ingot_node_new(b->arena, &model, b->param_count, b->axis_count);
     if (!node) {
         ingot_builder_fail(b, ingot_error_no_memory());
         return NULL;
     }
-    char *tail = (char *)(node + 1);
-    *node = (ingot_node){
-        .work = {.kind = kind,
-                 .name = b->name,
-                 .rank = b->rank,
-                 .reduced = b->reduced,
-                 .instr_count = b->instr_count,
-                 .use_count = b->use_count,
-                 .instrs = memcpy(tail, b->instrs, instrs),
-                 .uses = memcpy(tail + instrs, b->uses, uses),
-                 .params = memcpy(tail + instrs + uses, b->params, params),
-                 .axes = memcpy(tail + instrs + uses + params, b->axes, axes)},
-        .links = (ingot_link *)(tail + instrs + uses + params + axes),
-    };
-
-    ingot_hash hash = {0};
-    ingot_hash_word(&hash, (uint64_t)b->instr_count << 40 | (uint64_t)b->use_count << 24 |
-                               b->reduced << 8 | (unsigned)b->rank << 4 | kind);
-    for (int d = 0; d < b->rank; d++) {
-        node->work.sizes[d] = b->sizes[d];
-        ingot_hash_word(&hash, (uint64_t)b->sizes[d]);
-    }
-    ingot_hash_bytes(&hash, b->instrs, instrs);
-    if (axes)
-        ingot_hash_bytes(&hash, b->axes, axes);
-    for (int u = 0; u < b->use_count; u++) {
-        const ingot_use *use = &b->uses[u];
-        ingot_hash_word(&hash, use->dtype << 2 | use->writes << 1 | use->covers);
-        for (int d = 0; d < b->rank; d++)
-            ingot_hash_word(&hash, (uint64_t)use->layout.strides[d]);
-    }
-    node->hash = hash;
-
     *(b->last ? &b->last->next : &b->first) = node;
     b->last = node;
     return node;
@@ -128,7 +105,7 @@ ingot_tensor ingot_new_tensor(ingot_builder *b, ingot_dtype dtype, int rank, con
         ingot_decline(b);
     if (!ingot_builder_ok(b))
         return tensor;
-    b->error = ingot_buffer_new((size_t)bytes, &tensor.buffer);
+    b->error = ingot_buffer_new(b->arena, (size_t)bytes, &tensor.buffer);
     if (tensor.buffer) {
         tensor.buffer->next_created = b->created;
         b->created = tensor.buffer;
@@ -144,25 +121,4 @@ ingot_tensor ingot_part(const ingot_tensor *tensor, int part)
     for (int d = 0; d < real.rank; d++)
         real.strides[d] *= 2;
     return real;
-}
-
-static void *map_now(ingot_builder *b, const ingot_tensor *tensor, ingot_access access)
-{
-    if (!ingot_tensor_fits(tensor))
-        ingot_decline(b);
-    if (!ingot_builder_ok(b))
-        return NULL;
-    void *data = NULL;
-    b->error = ingot_flush_buffer(tensor->buffer, access, &data);
-    return b->error ? NULL : (char *)data + tensor->offset * ingot_dtype_size(tensor->dtype);
-}
-
-const void *ingot_peek(ingot_builder *b, const ingot_tensor *tensor)
-{
-    return map_now(b, tensor, INGOT_READ);
-}
-
-void *ingot_poke(ingot_builder *b, const ingot_tensor *tensor)
-{
-    return map_now(b, tensor, INGOT_OVERWRITE);
 }

@@ -1,7 +1,7 @@
-/* builder.h: how a lowering puts work on the tape. Used under the lock.
+/* builder.h: how a lowering or a decomposition writes nodes. Used under the lock.
  *
- * A builder collects nodes and records all of them or none. It remembers the first error or refusal
- * and ignores what follows, so lowerings need no checks between calls.
+ * A builder collects nodes, which its owner then takes all or none of. It remembers the first error
+ * or refusal and ignores what follows, so lowerings need no checks between calls.
  *
  *     ingot_begin(b, x.rank, x.sizes, 1U << dim);
  *     ingot_value v = ingot_load(b, &x);
@@ -20,15 +20,14 @@ enum {
     INGOT_NODE_AXES = 8,
 };
 
-typedef struct ingot_node ingot_node;
-
 typedef struct {
     const char *name;
     ingot_error *error;
     bool declined;
-    /* The rest is private. */
     ingot_node *first, *last;
-    ingot_buffer *created;
+    ingot_buffer *created; /* the buffers of its new tensors, chained by `next_created` */
+    /* The rest is private. */
+    ingot_arena *arena;
     int rank;
     unsigned reduced; /* without the dimensions of size 1 */
     int64_t points;
@@ -40,13 +39,8 @@ typedef struct {
     ingot_axis axes[INGOT_NODE_AXES];
 } ingot_builder;
 
-/* `name` is static. */
-void ingot_builder_start(ingot_builder *b, const char *name);
-
-/* Records the nodes, unless the builder failed or declined, and lets go of the new tensors. The
- * buffers of `results` that are INGOT_RESULT_NEW are kept for the caller if `recorded` ends up
- * true. */
-ingot_error *ingot_builder_finish(ingot_builder *b, ingot_outcome *outcome);
+/* `name` is static. Nodes and buffers are made in `arena`, or with NULL each by itself. */
+void ingot_builder_start(ingot_builder *b, const char *name, ingot_arena *arena);
 
 /* Leaves the op to the host. The builder also declines by itself when a node is too large, a tensor
  * reaches past its buffer or does not broadcast, a primitive gets the wrong types, a stored tensor
@@ -68,13 +62,6 @@ bool ingot_tensor_fits(const ingot_tensor *tensor); /* in its buffer */
 
 /* The real (0) or imaginary (1) part of a complex tensor. */
 ingot_tensor ingot_part(const ingot_tensor *tensor, int part);
-
-/* Computes `tensor` now, and gives the address of its first element, good until the builder ends.
- * NULL after a failure. It does not see this builder's own nodes. For checking indices. */
-const void *ingot_peek(ingot_builder *b, const ingot_tensor *tensor);
-
-/* The memory of a tensor from ingot_new_tensor, for the lowering to fill. NULL after a failure. */
-void *ingot_poke(ingot_builder *b, const ingot_tensor *tensor);
 
 /* A node: one loop over `sizes`. Bit d of `reduced` marks a dimension that ingot_reduce folds, or
  * along which a scatter's points may collide. Tensors broadcast to `sizes` as in NumPy; a reduced
@@ -137,10 +124,16 @@ void ingot_scatter(ingot_builder *b, const ingot_tensor *tensor, ingot_value off
 void ingot_record_matmul(ingot_builder *b, const ingot_tensor *out, const ingot_tensor *x,
                          const ingot_tensor *y);
 
-/* Has the host run `op` later (ingot_host.run_op), reading the tensors in `args`, which are copied.
- * `results` are from ingot_new_tensor; one with a NULL buffer is undefined. The host must not find
- * fault with the arguments then, so the lowering checks them now. */
-void ingot_record_host_op(ingot_builder *b, int op, const ingot_arg *args, int count,
-                          const ingot_tensor *results, int result_count);
+/* An op whose arguments have been checked, since the host must not find fault with them later. */
+typedef struct {
+    int op, arg_count, result_count;
+    const ingot_arg *args;
+    const ingot_tensor *results; /* from ingot_new_tensor; one with a NULL buffer is undefined */
+    const void *details;         /* what the kind's header defines, or NULL */
+    size_t detail_bytes;
+} ingot_op_record;
+
+/* A routine that reads the op's tensors and fills its results. Everything is copied. */
+void ingot_record_routine(ingot_builder *b, ingot_kind kind, const ingot_op_record *op);
 
 #endif

@@ -1,6 +1,6 @@
 /* layout.h: shapes, views, and the strides that PyTorch's CPU kernels give their results. */
-#ifndef INGOT_OPS_LAYOUT_H
-#define INGOT_OPS_LAYOUT_H
+#ifndef INGOT_NODES_LAYOUT_H
+#define INGOT_NODES_LAYOUT_H
 
 #include "base/numeric.h"
 #include "ingot.h"

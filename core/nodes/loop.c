@@ -419,5 +419,5 @@ void ingot_end(ingot_builder *b)
     if (!stores_are_ordered(b) || (b->reduced && !row_stores_get_row_values(b)))
         ingot_decline(b);
     else if (writes)
-        ingot_stage_node(b, INGOT_WORK_LOOP);
+        ingot_stage_node(b, INGOT_KIND_LOOP, NULL, (ingot_hash){0});
 }

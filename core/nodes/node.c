@@ -1,58 +1,97 @@
 #include "nodes/node.h"
 
-#include "base/dtype.h"
+#include "base/error.h"
+#include "base/runtime.h"
+#include "engine/limit.h"
 
-bool ingot_same_elements(const ingot_use *a, const ingot_use *b, int rank)
+static void *allocate(ingot_arena *arena, size_t bytes)
 {
-    if (a->indirect || b->indirect || a->dtype != b->dtype || a->layout.offset != b->layout.offset)
-        return false;
-    return memcmp(a->layout.strides, b->layout.strides, (size_t)rank * sizeof(int64_t)) == 0;
+    return arena ? ingot_arena_alloc(arena, 1, bytes) : ingot_alloc(bytes);
 }
 
-static int64_t common_divisor(int64_t a, int64_t b)
+ingot_error *ingot_buffer_new(ingot_arena *arena, size_t bytes, ingot_buffer **out)
 {
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
+    *out = NULL;
+    ingot_error *err = arena ? NULL : ingot_limit_check(bytes);
+    if (err)
+        return err;
+    *out = allocate(arena, sizeof **out);
+    if (!*out)
+        return ingot_error_no_memory();
+    **out = (ingot_buffer){.bytes = bytes, .holders = 1};
+    if (!arena)
+        ingot_rt.stats.live_buffers++;
+    return NULL;
+}
+
+void ingot_buffer_free(ingot_buffer *buffer)
+{
+    ingot_memory_release(buffer->memory);
+    ingot_error_free(buffer->failure);
+    ingot_free(buffer);
+    ingot_rt.stats.live_buffers--;
+}
+
+/* The model's own hash stands for what its call holds. */
+static ingot_hash hash_of(const ingot_node *node, int axis_count)
+{
+    ingot_hash hash = node->hash;
+    uint64_t flags = node->kind << 2 | node->is_step << 1 | node->along;
+    ingot_hash_word(&hash, (uint64_t)node->instr_count << 48 | (uint64_t)node->use_count << 32 |
+                               flags << 16 | node->reduced << 8 | (unsigned)node->rank);
+    for (int d = 0; d < node->rank; d++)
+        ingot_hash_word(&hash, (uint64_t)node->sizes[d]);
+    ingot_hash_bytes(&hash, node->instrs, (size_t)node->instr_count * sizeof *node->instrs);
+    if (axis_count)
+        ingot_hash_bytes(&hash, node->axes, (size_t)axis_count * sizeof *node->axes);
+    for (int u = 0; u < node->use_count; u++) {
+        const ingot_use *use = &node->uses[u];
+        ingot_hash_word(&hash, use->dtype << 2 | use->writes << 1 | use->covers);
+        if (!use->buffer) /* no slot accounts for an iota's offset */
+            ingot_hash_word(&hash, (uint64_t)use->layout.offset);
+        for (int d = 0; d < node->rank; d++)
+            ingot_hash_word(&hash, (uint64_t)use->layout.strides[d]);
     }
-    return a;
+    return hash;
 }
 
-/* How far past its start the use gets, leaving out whole periods. */
-static int64_t reach_within(const ingot_use *use, int64_t period, int rank, const int64_t *sizes)
+static void *append(char **tail, const void *data, size_t bytes)
 {
-    int64_t reach = 0;
-    for (int d = 0; d < rank; d++)
-        if (use->layout.strides[d] % period)
-            reach += (sizes[d] - 1) * use->layout.strides[d];
-    return reach;
+    void *start = *tail;
+    *tail += bytes;
+    return bytes ? memcpy(start, data, bytes) : start;
 }
 
-/* They take different stretches of each period, as two blocks of columns do. `b` starts later. */
-static bool interleave(const ingot_use *a, const ingot_use *b, int64_t period, int rank,
-                       const int64_t *sizes)
+ingot_node *ingot_node_new(ingot_arena *arena, const ingot_node *model, int param_count,
+                           int axis_count)
 {
-    if (period < 2)
-        return false;
-    int64_t gap = (b->layout.offset - a->layout.offset) % period;
-    return gap > reach_within(a, period, rank, sizes) &&
-           gap + reach_within(b, period, rank, sizes) < period;
+    size_t instrs = (size_t)model->instr_count * sizeof *model->instrs;
+    size_t uses = (size_t)model->use_count * sizeof *model->uses;
+    size_t params = (size_t)param_count * sizeof *model->params;
+    size_t axes = (size_t)axis_count * sizeof *model->axes;
+    size_t links = (size_t)model->use_count * sizeof *model->links;
+    size_t name = model->is_step ? strlen(model->name) + 1 : 0;
+    ingot_node *node = allocate(arena, sizeof *node + instrs + uses + params + axes + links + name);
+    if (!node)
+        return NULL;
+    *node = *model;
+    char *tail = (char *)(node + 1);
+    node->instrs = append(&tail, model->instrs, instrs);
+    node->uses = append(&tail, model->uses, uses);
+    node->params = append(&tail, model->params, params);
+    node->axes = append(&tail, model->axes, axes);
+    node->links = (ingot_link *)tail;
+    if (name)
+        node->name = memcpy(tail + links, model->name, name);
+    node->hash = hash_of(node, axis_count);
+    return node;
 }
 
-bool ingot_surely_disjoint(const ingot_use *a, const ingot_use *b, int rank, const int64_t *sizes)
+void ingot_node_free(ingot_node *node)
 {
-    if (a->indirect || b->indirect || a->dtype != b->dtype)
-        return false;
-    if (a->layout.offset > b->layout.offset)
-        return ingot_surely_disjoint(b, a, rank, sizes);
-    int64_t reach = 0;
-    int64_t period = 0;
-    for (int d = 0; d < rank; d++) {
-        if (interleave(a, b, a->layout.strides[d], rank, sizes))
-            return true;
-        reach += (sizes[d] - 1) * a->layout.strides[d];
-        period = common_divisor(common_divisor(period, a->layout.strides[d]), b->layout.strides[d]);
+    if (node->call) {
+        ingot_arena arena = node->call->arena;
+        ingot_arena_free(&arena);
     }
-    return b->layout.offset - a->layout.offset > reach || interleave(a, b, period, rank, sizes);
+    ingot_free(node);
 }

@@ -1,41 +1,48 @@
-/* work.h: what the planner is given: recorded nodes, and the buffers that they touch. */
-#ifndef INGOT_WORK_H
-#define INGOT_WORK_H
+/* node.h: a node, which is one piece of recorded work, and the buffers that nodes use.
+ *
+ * Both have room for the tape's bookkeeping, so that recording an op allocates no more than them.
+ * Nothing below the tape looks at it. */
+#ifndef INGOT_NODE_H
+#define INGOT_NODE_H
 
-#include "base/alloc.h"
-#include "engine/memory.h"
-#include "ir/ir.h"
+#include "engine/job.h"
+#include "nodes/use.h"
 
-/* One tensor that a node reads or writes, laid out over the node's dimensions. */
-typedef struct {
-    ingot_buffer *buffer; /* NULL for an iota */
-    ingot_layout layout;
-    int slot; /* the buffer's place in the batch; INGOT_NO_SLOT for an iota */
-    uint8_t dtype;
-    bool writes;
-    bool covers;   /* a write after which none of the buffer's older bytes matter */
-    bool indirect; /* the layout alone does not say which elements are touched */
-} ingot_use;
+typedef struct ingot_node ingot_node;
 
-enum { INGOT_NO_SLOT = -1 };
+/* A use's place in its buffer's chain: see tape/tape.h. */
+typedef struct ingot_link {
+    struct ingot_link *previous, *next;
+    ingot_node *node;
+    uint64_t visited; /* by the batch with this number */
+    bool writes, covers;
+    bool clears_failure; /* it gives a value to a buffer that had failed */
+} ingot_link;
 
-typedef enum {
-    INGOT_WORK_LOOP,   /* `instrs` at every point of `sizes` */
-    INGOT_WORK_MATMUL, /* `sizes` is batch, m, n, k; the uses are the result, a and b */
-    INGOT_WORK_HOST,   /* `host_op` */
-} ingot_work_kind;
+struct ingot_buffer {
+    size_t bytes;
+    ingot_memory *memory;       /* NULL until something is stored in it */
+    int slot;                   /* in the latest batch */
+    ingot_buffer *next_created; /* by the same builder */
 
-typedef struct {
-    ingot_arena arena; /* holds all of this */
-    int op, arg_count, result_count;
-    ingot_arg *args;
-    ingot_tensor *results;
-    ingot_tensor **tensors; /* by use: where it stands in `args` or `results` */
-} ingot_host_op;
+    /* The tape's. */
+    int64_t holders; /* outside the tape */
+    ingot_link *first, *last;
+    int pending_uses, pending_writes;
+    size_t retained;      /* its share of the tape's retained_bytes */
+    bool is_eager;        /* it counts in the tape's eager_bytes */
+    bool exposed;         /* its address has escaped */
+    bool was_read;        /* by the host or a node, since the last write was recorded */
+    ingot_error *failure; /* why it holds no value, until it is overwritten whole */
+    ingot_buffer *next_dropped;
+    uint64_t extended, batched; /* by the batch with this number */
+    int unbatched_uses;
+};
 
-/* Loads see memory as it was before the node, as in a kernel. */
-typedef struct {
-    ingot_work_kind kind;
+/* A loop computes `instrs` at every point of `sizes`. Its loads see memory as it was before the
+ * node, as in a kernel. A routine has only uses, and sizes or a call as its kind defines. */
+struct ingot_node {
+    ingot_kind kind;
     const char *name;
     int rank;
     unsigned reduced;
@@ -45,44 +52,32 @@ typedef struct {
     ingot_use *uses;
     ingot_scalar *params;
     ingot_axis *axes;
-    ingot_host_op *host_op;
-} ingot_work;
+    ingot_host_call *call;
+    bool is_step;     /* left over from a plan that stopped, and to be run as it is */
+    bool along;       /* of such a loop, as in the IR */
+    ingot_hash hash;  /* of everything but buffers, offsets and parameters */
+    ingot_node *next; /* in its builder, and then on the tape */
 
-/* What becomes of a buffer's last value. */
-typedef enum {
-    INGOT_DEAD,
-    INGOT_LIVE,     /* somebody may read it later */
-    INGOT_REQUIRED, /* somebody reads it now */
-} ingot_liveness;
+    /* The tape's. */
+    ingot_node *previous, *next_dead;
+    bool is_dead;
+    uint64_t serial;
+    uint64_t selected;   /* by the batch with this number */
+    int64_t eager_bytes; /* the tape's, just after it was recorded */
+    ingot_link *links;   /* by use */
+};
 
-typedef struct {
-    ingot_buffer *buffer;
-    ingot_memory **memory; /* points to NULL until the buffer has some */
-    size_t bytes;
-    int64_t base; /* the byte offset of its first use: plans are relative to it */
-    ingot_liveness liveness;
-} ingot_slot;
+/* With an arena, these two allocate in it, and the result is never freed by itself. */
 
-/* Nodes in the order of their recording. None depends on a pending node outside the batch. */
-typedef struct {
-    ingot_work **nodes;
-    ingot_slot *slots;
-    int node_count, slot_count;
-    ingot_hash key;             /* of everything but parameters, bases and `mapped` */
-    const ingot_buffer *mapped; /* what the host is about to look at, or NULL */
-} ingot_batch;
+/* The buffer has one holder. */
+ingot_error *ingot_buffer_new(ingot_arena *arena, size_t bytes, ingot_buffer **out);
 
-/* These compare two uses of one buffer over the same dimensions. */
-bool ingot_same_elements(const ingot_use *a, const ingot_use *b, int rank);
-bool ingot_surely_disjoint(const ingot_use *a, const ingot_use *b, int rank, const int64_t *sizes);
+/* A copy of `model` and its arrays, with its hash. It takes the call, and borrows the name unless
+ * it is a step's. NULL if there is no memory. */
+ingot_node *ingot_node_new(ingot_arena *arena, const ingot_node *model, int param_count,
+                           int axis_count);
 
-/* Bit d: the stride along dimension d is not 0. */
-static inline unsigned ingot_use_moves(const ingot_use *use, int rank)
-{
-    unsigned moves = 0;
-    for (int d = 0; d < rank; d++)
-        moves |= (unsigned)(use->layout.strides[d] != 0) << d;
-    return moves;
-}
+void ingot_buffer_free(ingot_buffer *buffer);
+void ingot_node_free(ingot_node *node);
 
 #endif

@@ -3,12 +3,16 @@
 #define INGOT_STAGING_H
 
 #include "nodes/builder.h"
-#include "tape/tape.h"
 
 /* Takes the error. */
 void ingot_builder_fail(ingot_builder *b, ingot_error *error);
 
-/* Adds a node made of the builder's sizes, instructions and uses. NULL after a failure. */
-ingot_node *ingot_stage_node(ingot_builder *b, ingot_work_kind kind);
+/* Adds a node made of the builder's sizes, instructions and uses. `call` may be NULL, and `hash` is
+ * of what it holds. NULL after a failure. */
+ingot_node *ingot_stage_node(ingot_builder *b, ingot_kind kind, ingot_host_call *call,
+                             ingot_hash hash);
+
+/* Adds a use for a whole operand of a routine. NULL after a failure. */
+ingot_use *ingot_stage_operand(ingot_builder *b, const ingot_tensor *tensor, bool writes);
 
 #endif

@@ -1,7 +1,10 @@
-/* attention.c: checks attention and its derivative, and puts the host's kernels on the tape. */
-#include "ops/attention.h"
+/* attention.c: checks attention and its derivative, and records each as one node. */
+#include "nodes/attention.h"
 
-#include "ops/by_matmul.h"
+#include <math.h>
+
+#include "nodes/layout.h"
+#include "ops/op.h"
 
 enum { BATCH, HEAD, TOKEN, FEATURE, RANK };
 
@@ -19,11 +22,15 @@ static bool describe(ingot_call *c, int first, ingot_attention *out)
     const ingot_tensor *key = &c->args[first + 1].tensor;
     const ingot_tensor *value = &c->args[first + 2].tensor;
     const ingot_tensor *mask = ingot_optional(c, c->count - 2);
-    *out = (ingot_attention){query, key, value, mask};
+    *out = (ingot_attention){*query, *key, *value, .is_causal = ingot_integer(c, c->count - 3)};
+    if (mask)
+        out->mask = *mask;
     if (!ingot_compute_in(c, query->dtype) ||
         !ingot_require(c, is_operand(query, c->dtype) && is_operand(key, c->dtype) &&
                               is_operand(value, c->dtype) && ingot_real(c, c->count - 4) == 0))
         return false;
+    out->scale = ingot_given(c, c->count - 1) ? ingot_real(c, c->count - 1)
+                                              : 1 / sqrt((double)query->sizes[FEATURE]);
     ingot_tensor scores = *query;
     scores.sizes[FEATURE] = key->sizes[TOKEN];
     return ingot_require(c, ingot_same_shape(key, value) &&
@@ -45,7 +52,7 @@ static ingot_tensor token_major(const ingot_tensor *tensor, int rank, ingot_dtyp
 
 static ingot_tensor meta_log_sums(const ingot_attention *attention)
 {
-    return token_major(attention->query, FEATURE, ingot_value_type(attention->query->dtype));
+    return token_major(&attention->query, FEATURE, ingot_value_type(attention->query.dtype));
 }
 
 static void lower_attention(ingot_call *c)
@@ -53,13 +60,12 @@ static void lower_attention(ingot_call *c)
     ingot_attention attention;
     if (!describe(c, 0, &attention))
         return;
-    ingot_tensor output = ingot_like(attention.query, c->dtype, INGOT_PRESERVE);
+    ingot_tensor output = ingot_like(&attention.query, c->dtype, INGOT_PRESERVE);
     ingot_tensor log_sums = meta_log_sums(&attention);
     ingot_require(c, output.strides[FEATURE] == 1);
-    ingot_output(c, &output);
-    ingot_output(c, &log_sums);
-    if (!ingot_attend_by_matmul(c, &attention))
-        ingot_defer_to_host(c);
+    attention.output = ingot_output(c, &output);
+    attention.log_sums = ingot_output(c, &log_sums);
+    ingot_record_call(c, INGOT_KIND_ATTENTION, &attention, sizeof attention);
 }
 
 static bool matches(const ingot_tensor *tensor, const ingot_tensor *meta)
@@ -74,16 +80,18 @@ static void lower_attention_backward(ingot_call *c)
     if (!describe(c, QUERY, &attention))
         return;
     ingot_tensor log_sums = meta_log_sums(&attention);
-    ingot_require(c, matches(&c->args[GRAD].tensor, attention.query) &&
-                         matches(&c->args[OUTPUT].tensor, attention.query) &&
+    ingot_require(c, matches(&c->args[GRAD].tensor, &attention.query) &&
+                         matches(&c->args[OUTPUT].tensor, &attention.query) &&
                          matches(&c->args[LOG_SUMS].tensor, &log_sums));
+    ingot_tensor *results[] = {&attention.of_query, &attention.of_key, &attention.of_value};
     for (int i = QUERY; i <= VALUE; i++) {
         ingot_tensor meta = token_major(&c->args[i].tensor, RANK, c->dtype);
-        ingot_output(c, &meta);
+        *results[i - QUERY] = ingot_output(c, &meta);
     }
-    if (!ingot_attend_backward_by_matmul(c, &attention, &c->args[GRAD].tensor,
-                                         &c->args[OUTPUT].tensor, &c->args[LOG_SUMS].tensor))
-        ingot_defer_to_host(c);
+    attention.of_output = c->args[GRAD].tensor;
+    attention.output = c->args[OUTPUT].tensor;
+    attention.log_sums = c->args[LOG_SUMS].tensor;
+    ingot_record_call(c, INGOT_KIND_ATTENTION_BACKWARD, &attention, sizeof attention);
 }
 
 #define ATTENTION "_scaled_dot_product_flash_attention_for_cpu"

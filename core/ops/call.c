@@ -123,10 +123,10 @@ ingot_error *ingot_op_call(int op, const ingot_arg *args, int count, ingot_outco
     ingot_lock();
     ingot_error *err = ingot_check_ready();
     if (!err) {
-        ingot_builder_start(&c.builder, overload->name);
+        ingot_builder_start(&c.builder, overload->name, NULL);
         if (ingot_require(&c, fits_signature(overload, args, count)))
             c.row->lower(&c);
-        err = ingot_builder_finish(&c.builder, out);
+        err = ingot_tape_record(&c.builder, out);
     }
     ingot_unlock();
     if (!out->recorded)
@@ -242,12 +242,17 @@ bool ingot_wants_output(ingot_call *c, int result)
     return wanted;
 }
 
-void ingot_defer_to_host(ingot_call *c)
+void ingot_record_call(ingot_call *c, ingot_kind kind, const void *details, size_t detail_bytes)
 {
-    if (!ingot_require(c, ingot_rt.host.run_op))
-        return;
     ingot_tensor results[INGOT_MAX_RESULTS];
     for (int i = 0; i < c->outcome->count; i++)
         results[i] = c->outcome->results[i].tensor;
-    ingot_record_host_op(&c->builder, c->op, c->args, c->count, results, c->outcome->count);
+    ingot_record_routine(&c->builder, kind,
+                         &(ingot_op_record){.op = c->op,
+                                            .arg_count = c->count,
+                                            .result_count = c->outcome->count,
+                                            .args = c->args,
+                                            .results = results,
+                                            .details = details,
+                                            .detail_bytes = detail_bytes});
 }

@@ -1,8 +1,8 @@
-/* convolution.c: checks convolutions and their derivatives, and puts the host's kernels on the
- * tape. */
+/* convolution.c: checks convolutions and their derivatives, and records each as one node. */
 #include "ops/convolution.h"
 
-#include "ops/by_matmul.h"
+#include "nodes/layout.h"
+#include "ops/op.h"
 
 /* Counted from the input. */
 enum { INPUT, WEIGHT, BIAS, STRIDE, PADDING, DILATION, TRANSPOSED, OUTPUT_PADDING, GROUPS };
@@ -25,8 +25,8 @@ bool ingot_read_setting(const ingot_arg *arg, int rank, int64_t least, int64_t *
 /* Not positive if the settings make no sense. */
 static int64_t output_size(const ingot_convolution *conv, int d)
 {
-    int64_t size = conv->input->sizes[2 + d];
-    int64_t taps = conv->weight->sizes[2 + d];
+    int64_t size = conv->input.sizes[2 + d];
+    int64_t taps = conv->weight.sizes[2 + d];
     int64_t extra = conv->output_padding[d];
     if (size > MAX_SIZE || taps > MAX_SIZE || extra >= (conv->transposed ? conv->stride[d] : 1))
         return 0;
@@ -48,15 +48,15 @@ static bool has_channels_last(const ingot_tensor *tensor)
     return ingot_suggest_format(&view) != INGOT_CONTIGUOUS;
 }
 
-/* Outside two dimensions, whether channels stay last depends on the kernel that PyTorch picks. */
-static bool choose_format(ingot_convolution *conv)
+/* Of every result. Outside two dimensions, whether channels stay last depends on the kernel that
+ * PyTorch picks, so such a call is declined. */
+static ingot_format format_of(const ingot_convolution *conv)
 {
     bool made_contiguous =
-        conv->spatial_rank == 1 && !ingot_is_in_format(conv->input, INGOT_CONTIGUOUS);
+        conv->spatial_rank == 1 && !ingot_is_in_format(&conv->input, INGOT_CONTIGUOUS);
     bool channels_last =
-        has_channels_last(conv->weight) || (!made_contiguous && has_channels_last(conv->input));
-    conv->format = channels_last ? INGOT_CHANNELS_LAST : INGOT_CONTIGUOUS;
-    return conv->spatial_rank == 2 || !channels_last;
+        has_channels_last(&conv->weight) || (!made_contiguous && has_channels_last(&conv->input));
+    return channels_last ? INGOT_CHANNELS_LAST : INGOT_CONTIGUOUS;
 }
 
 static bool describe(ingot_call *c, const ingot_arg *args, ingot_convolution *conv)
@@ -65,7 +65,7 @@ static bool describe(ingot_call *c, const ingot_arg *args, ingot_convolution *co
     const ingot_tensor *weight = &args[WEIGHT].tensor;
     int rank = input->rank - 2;
     int64_t groups = args[GROUPS].number.integer;
-    *conv = (ingot_convolution){input, weight, .spatial_rank = rank, .groups = groups,
+    *conv = (ingot_convolution){*input, *weight, .spatial_rank = rank, .groups = groups,
                                 .transposed = args[TRANSPOSED].number.integer};
     if (!ingot_compute_in(c, input->dtype) ||
         !ingot_require(c, rank >= 1 && rank <= INGOT_MAX_SPATIAL_RANK &&
@@ -76,7 +76,8 @@ static bool describe(ingot_call *c, const ingot_arg *args, ingot_convolution *co
                    ingot_read_setting(&args[PADDING], rank, 0, conv->padding) &&
                    ingot_read_setting(&args[DILATION], rank, 1, conv->dilation) &&
                    ingot_read_setting(&args[OUTPUT_PADDING], rank, 0, conv->output_padding)) ||
-        !ingot_require(c, groups > 0 && weight->sizes[0] % groups == 0 && choose_format(conv)))
+        !ingot_require(c, groups > 0 && weight->sizes[0] % groups == 0 &&
+                              (rank == 2 || format_of(conv) == INGOT_CONTIGUOUS)))
         return false;
 
     int64_t channels[] = {weight->sizes[0], weight->sizes[1] * groups};
@@ -88,7 +89,7 @@ static bool describe(ingot_call *c, const ingot_arg *args, ingot_convolution *co
     conv->output = ingot_meta(c, input->dtype, input->rank, sizes);
     if (!ingot_require(c, input->sizes[1] == channels[!conv->transposed]))
         return false;
-    conv->output = ingot_like(&conv->output, input->dtype, conv->format);
+    conv->output = ingot_like(&conv->output, input->dtype, format_of(conv));
     return true;
 }
 
@@ -100,9 +101,10 @@ static void lower_convolution(ingot_call *c)
         !ingot_require(c, !bias || (bias->dtype == c->dtype &&
                                     ingot_has_shape(bias, 1, &conv.output.sizes[1]))))
         return;
-    ingot_output(c, &conv.output);
-    if (!ingot_convolve_by_matmul(c, &conv, bias))
-        ingot_defer_to_host(c);
+    conv.output = ingot_output(c, &conv.output);
+    if (bias)
+        conv.bias = *bias;
+    ingot_record_call(c, INGOT_KIND_CONVOLUTION, &conv, sizeof conv);
 }
 
 static void lower_convolution_backward(ingot_call *c)
@@ -112,14 +114,15 @@ static void lower_convolution_backward(ingot_call *c)
     if (!describe(c, c->args + 1, &conv) ||
         !ingot_require(c, grad->dtype == c->dtype && ingot_same_shape(grad, &conv.output)))
         return;
-    ingot_tensor metas[] = {ingot_like(conv.input, c->dtype, conv.format),
-                            ingot_like(conv.weight, c->dtype, conv.format),
+    ingot_tensor metas[] = {ingot_like(&conv.input, c->dtype, format_of(&conv)),
+                            ingot_like(&conv.weight, c->dtype, format_of(&conv)),
                             ingot_contiguous(c->dtype, 1, &conv.output.sizes[1])};
+    ingot_tensor *results[] = {&conv.of_input, &conv.of_weight, &conv.of_bias};
     for (int i = 0; i < 3; i++)
         if (ingot_wants_output(c, i))
-            ingot_output(c, &metas[i]);
-    if (!ingot_convolve_backward_by_matmul(c, &conv, grad))
-        ingot_defer_to_host(c);
+            *results[i] = ingot_output(c, &metas[i]);
+    conv.output = *grad;
+    ingot_record_call(c, INGOT_KIND_CONVOLUTION_BACKWARD, &conv, sizeof conv);
 }
 
 const ingot_row ingot_convolution_rows[] = {

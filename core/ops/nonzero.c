@@ -1,8 +1,8 @@
 /* nonzero.c: the positions of a mask's true elements. The result's size depends on the values, so
  * the mask is computed at once and scanned here, a stretch at a time, since most masks are sparse.
  */
-#include "backends/cpu/cpu.h"
 #include "base/numeric.h"
+#include "base/runtime.h"
 #include "ops/op.h"
 
 enum { STRETCH = 64, SMALLEST_PIECE = 1 << 18, MAX_PIECES = 64 };
@@ -104,7 +104,7 @@ static void lower_nonzero(ingot_call *c)
               .count = count,
               .pieces = ingot_least(MAX_PIECES, ingot_divide_up(count, SMALLEST_PIECE))};
     if (s.values)
-        ingot_cpu_parallel(s.pieces, count_pieces, &s);
+        ingot_parallel_for(s.pieces, count_pieces, &s);
     for (int piece = 0; piece < s.pieces; piece++)
         s.before[piece + 1] += s.before[piece];
     int64_t found = s.before[s.pieces];
@@ -114,7 +114,7 @@ static void lower_nonzero(ingot_call *c)
     ingot_tensor out = ingot_output(c, &meta);
     s.out = found ? ingot_poke(&c->builder, &out) : NULL;
     if (s.out)
-        ingot_cpu_parallel(s.pieces, write_pieces, &s);
+        ingot_parallel_for(s.pieces, write_pieces, &s);
 }
 
 const ingot_row ingot_nonzero_rows[] = {

@@ -6,7 +6,7 @@
 #define INGOT_OP_H
 
 #include "base/dtype.h"
-#include "nodes/builder.h"
+#include "tape/record.h"
 
 typedef struct ingot_call ingot_call;
 
@@ -172,8 +172,8 @@ ingot_tensor ingot_output(ingot_call *c, const ingot_tensor *meta);
  * wanted, it becomes undefined. */
 bool ingot_wants_output(ingot_call *c, int result);
 
-/* Has the host's own kernel fill the results later, as a node of the tape. */
-void ingot_defer_to_host(ingot_call *c);
+/* Records the whole call as one routine, which fills its results. `details` may be NULL. */
+void ingot_record_call(ingot_call *c, ingot_kind kind, const void *details, size_t detail_bytes);
 
 static inline ingot_tensor ingot_temporary(ingot_call *c, const ingot_tensor *meta)
 {

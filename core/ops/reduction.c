@@ -64,7 +64,7 @@ static void lower_product(ingot_call *c)
         lower_widening_reduction(c);
     } else if (ingot_require(c, c->form == INGOT_FUNCTIONAL) && ingot_compute_in(c, dtype)) {
         ingot_fold_output(c, &fold, dtype);
-        ingot_defer_to_host(c);
+        ingot_record_call(c, INGOT_KIND_HOST_OP, NULL, 0);
     }
 }
 

@@ -4,17 +4,11 @@
 enum { NAMED_OPS = 12 };
 
 typedef struct {
-    ingot_use use;
-    ingot_value value;
-    bool escapes;
-} result;
-
-typedef struct {
-    result results[INGOT_MAX_INSTRS / 2];
+    ingot_group_result *results;
     int count;
 } result_list;
 
-static result *find_result(result_list *list, const ingot_use *use, int rank)
+static ingot_group_result *find_result(result_list *list, const ingot_use *use, int rank)
 {
     for (int r = list->count - 1; r >= 0; r--)
         if (list->results[r].use.slot == use->slot &&
@@ -23,17 +17,18 @@ static result *find_result(result_list *list, const ingot_use *use, int rank)
     return NULL;
 }
 
-static void add_member(const ingot_planner *planner, const ingot_task *task, ingot_sketch *sketch,
-                       result_list *list)
+static void add_member(const ingot_planner *planner, const ingot_task *task,
+                       ingot_draft_writer *writer, result_list *list)
 {
     const ingot_draft *draft = &task->draft;
     ingot_copier copier;
-    ingot_copier_start(&copier, sketch, draft, NULL);
+    ingot_copier_start(&copier, writer, draft, NULL);
     for (int i = 0; i < draft->instr_count; i++) {
         const ingot_instr *instr = &draft->instrs[i];
-        const result *known = instr->opcode == INGOT_LOAD
-                                  ? find_result(list, &draft->uses[instr->ref], draft->box.rank)
-                                  : NULL;
+        const ingot_group_result *known =
+            instr->opcode == INGOT_LOAD
+                ? find_result(list, &draft->uses[instr->ref], draft->box.rank)
+                : NULL;
         if (known)
             copier.copies[i] = known->value;
     }
@@ -43,9 +38,10 @@ static void add_member(const ingot_planner *planner, const ingot_task *task, ing
             ingot_copy_value(&copier, (ingot_value)i);
         if (instr->opcode != INGOT_STORE)
             continue;
-        result next = {draft->uses[instr->ref], ingot_copy_value(&copier, instr->args[0]),
-                       ingot_write_escapes(planner, &task->touches[instr->ref], task->group, NULL)};
-        result *replaced = find_result(list, &next.use, draft->box.rank);
+        ingot_group_result next = {
+            draft->uses[instr->ref], ingot_copy_value(&copier, instr->args[0]),
+            ingot_write_escapes(planner, &task->touches[instr->ref], task->group, NULL)};
+        ingot_group_result *replaced = find_result(list, &next.use, draft->box.rank);
         next.use.covers |= replaced && replaced->use.covers;
         *(replaced ? replaced : &list->results[list->count++]) = next;
     }
@@ -54,25 +50,24 @@ static void add_member(const ingot_planner *planner, const ingot_task *task, ing
 /* Leaves the group's draft in planner->spare. */
 static void write_group(ingot_planner *planner, const ingot_group *group)
 {
-    static result_list list;
-    ingot_sketch *all = planner->sketch;
-    list.count = 0;
-    ingot_sketch_start(all, &group->members->draft.box);
+    result_list list = {planner->workspace->results, 0};
+    ingot_draft_writer *all = planner->writer;
+    ingot_writer_start(all, &group->members->draft.box);
     for (const ingot_task *task = group->members; task; task = task->next_member)
         add_member(planner, task, all, &list);
     for (int r = 0; r < list.count; r++) {
-        const result *stored = &list.results[r];
+        const ingot_group_result *stored = &list.results[r];
         const ingot_instr *instr = &all->instrs[stored->value];
         /* A store rounds by itself. */
         bool rounded = instr->opcode == INGOT_NARROW && instr->detail == stored->use.dtype;
         if (stored->escapes)
-            ingot_sketch_store(all, &stored->use,
+            ingot_writer_store(all, &stored->use,
                                (ingot_value)(rounded ? instr->args[0] : stored->value));
     }
     ingot_move_halves_as_bits(all);
     /* Copying again leaves out what no store needs, and puts each value close to its use. */
     ingot_copier copier;
-    ingot_sketch_start(planner->spare, &all->draft.box);
+    ingot_writer_start(planner->spare, &all->draft.box);
     ingot_copier_start(&copier, planner->spare, &all->draft, NULL);
     if (!all->overflowed)
         ingot_copy_stores(&copier);
@@ -106,22 +101,6 @@ static void add_to_name(const ingot_planner *planner, const ingot_task *task, in
     name->ops[name->count++] = op;
 }
 
-static void add_opaque_step(ingot_planner *planner, const ingot_task *task)
-{
-    const ingot_draft *draft = &task->draft;
-    ingot_step *step = ingot_add_step(planner, task->kind, draft->use_count);
-    if (!step)
-        return;
-    step->node = task->node;
-    for (int u = 0; u < draft->use_count; u++) {
-        int slot = draft->uses[u].slot;
-        step->slots[u] = slot;
-        step->stored |= (uint64_t)draft->uses[u].writes << u;
-        *(draft->uses[u].writes ? &step->bytes_written : &step->bytes_read) +=
-            (int64_t)planner->batch->slots[slot].bytes;
-    }
-}
-
 static void assemble_group(ingot_planner *planner, ingot_group *group);
 
 static void assemble_one_by_one(ingot_planner *planner, ingot_group *group)
@@ -138,12 +117,12 @@ static void assemble_one_by_one(ingot_planner *planner, ingot_group *group)
 
 static void assemble_group(ingot_planner *planner, ingot_group *group)
 {
-    if (group->members->kind != INGOT_WORK_LOOP) {
-        add_opaque_step(planner, group->members);
+    if (group->members->is_opaque) {
+        ingot_emit_opaque(planner, group->members);
         return;
     }
     write_group(planner, group);
-    const ingot_sketch *written = planner->spare;
+    const ingot_draft_writer *written = planner->spare;
     if (group->members->next_member &&
         (written->overflowed || written->draft.use_count > planner->caps.max_bindings)) {
         assemble_one_by_one(planner, group);
@@ -159,8 +138,6 @@ static void assemble_group(ingot_planner *planner, ingot_group *group)
 
 void ingot_assemble(ingot_planner *planner)
 {
-    ingot_group **ordered = (ingot_group **)ingot_planner_alloc(
-        planner, &planner->arena, (size_t)planner->task_count, sizeof *ordered);
     ingot_plan *plan = planner->plan;
     planner->slot_capacity = plan->slot_count = planner->batch->slot_count;
     plan->slots = ingot_planner_alloc(planner, &planner->arena, (size_t)plan->slot_count,
@@ -170,9 +147,6 @@ void ingot_assemble(ingot_planner *planner)
     for (int s = 0; s < plan->slot_count; s++)
         plan->slots[s] =
             (ingot_plan_slot){.bytes = planner->batch->slots[s].bytes, .dies = !planner->live[s]};
-    for (const ingot_task *task = planner->first; task; task = task->next)
-        ordered[task->group->order] = task->group;
-    for (int i = 0; i < planner->task_count && !planner->error; i++)
-        if (ordered[i])
-            assemble_group(planner, ordered[i]);
+    for (int i = 0; i < planner->group_count && !planner->error; i++)
+        assemble_group(planner, planner->groups[i]);
 }

@@ -3,7 +3,7 @@
 #define INGOT_DRAFT_H
 
 #include "base/numeric.h"
-#include "nodes/node.h"
+#include "plan/batch.h"
 
 typedef struct {
     int rank;
@@ -62,28 +62,28 @@ typedef struct {
     bool overflowed; /* then the values that it hands out mean nothing */
     ingot_instr instrs[INGOT_MAX_INSTRS];
     ingot_use uses[INGOT_MAX_INSTRS / 2];
-} ingot_sketch;
+} ingot_draft_writer;
 
-void ingot_sketch_start(ingot_sketch *sketch, const ingot_box *box);
-ingot_value ingot_sketch_add(ingot_sketch *sketch, ingot_instr instr);
-ingot_value ingot_sketch_load(ingot_sketch *sketch, const ingot_use *use);
-void ingot_sketch_store(ingot_sketch *sketch, const ingot_use *use, ingot_value value);
+void ingot_writer_start(ingot_draft_writer *writer, const ingot_box *box);
+ingot_value ingot_writer_add(ingot_draft_writer *writer, ingot_instr instr);
+ingot_value ingot_writer_load(ingot_draft_writer *writer, const ingot_use *use);
+void ingot_writer_store(ingot_draft_writer *writer, const ingot_use *use, ingot_value value);
 
-/* Copies values from one draft into a sketch, each with all that it depends on. Set an entry of
+/* Copies values from one draft into a writer, each with all that it depends on. Set an entry of
  * `copies` beforehand to put something else in a value's place. */
 typedef struct {
-    ingot_sketch *sketch;
+    ingot_draft_writer *writer;
     const ingot_draft *source;
-    const ingot_dim_map *map; /* from the sketch's box into the source's; NULL if they are one */
+    const ingot_dim_map *map; /* from the writer's box into the source's; NULL if they are one */
     ingot_value copies[INGOT_MAX_INSTRS];
 } ingot_copier;
 
-void ingot_copier_start(ingot_copier *copier, ingot_sketch *sketch, const ingot_draft *source,
+void ingot_copier_start(ingot_copier *copier, ingot_draft_writer *writer, const ingot_draft *source,
                         const ingot_dim_map *map);
 ingot_value ingot_copy_value(ingot_copier *copier, ingot_value value);
 void ingot_copy_stores(ingot_copier *copier);
 
-/* Copies the sketch into the arena. False if there is no memory. */
-bool ingot_sketch_keep(const ingot_sketch *sketch, ingot_arena *arena, ingot_draft *out);
+/* Copies the writer into the arena. False if there is no memory. */
+bool ingot_writer_keep(const ingot_draft_writer *writer, ingot_arena *arena, ingot_draft *out);
 
 #endif

@@ -1,5 +1,6 @@
 /* emit.c: turns drafts into the steps of the plan. */
 #include "base/dtype.h"
+#include "nodes/kind.h"
 #include "plan/planner.h"
 
 /* Until the plan is finished, its arrays grow in the planner's arena. */
@@ -14,16 +15,35 @@ static void *grown(ingot_planner *planner, void *array, int count, int *capacity
     return count ? memcpy(larger, array, (size_t)count * size) : larger;
 }
 
-ingot_step *ingot_add_step(ingot_planner *planner, ingot_work_kind kind, int slot_count)
+/* A step with the draft's sizes and uses. */
+static ingot_step *add_step(ingot_planner *planner, ingot_kind kind, const ingot_draft *draft)
 {
     ingot_plan *plan = planner->plan;
+    size_t count = (size_t)draft->use_count;
     plan->steps =
         grown(planner, plan->steps, plan->step_count, &planner->step_capacity, sizeof *plan->steps);
-    int *slots = ingot_planner_alloc(planner, &plan->arena, (size_t)slot_count, sizeof *slots);
+    int *slots = ingot_planner_alloc(planner, &plan->arena, count, sizeof *slots);
+    ingot_use *uses = ingot_planner_alloc(planner, &plan->arena, count, sizeof *uses);
     if (planner->error)
         return NULL;
+    for (int u = 0; u < draft->use_count; u++) {
+        ingot_use *use = &uses[u];
+        *use = draft->uses[u];
+        use->buffer = NULL;
+        if (use->slot == INGOT_NO_SLOT)
+            continue;
+        use->layout.offset *= ingot_dtype_size(use->dtype);
+        if (use->slot < planner->batch->slot_count)
+            use->layout.offset -= planner->batch->slots[use->slot].base;
+    }
     ingot_step *step = &plan->steps[plan->step_count++];
-    *step = (ingot_step){.kind = kind, .slot_count = slot_count, .slots = slots};
+    *step = (ingot_step){.kind = kind,
+                         .rank = draft->box.rank,
+                         .use_count = draft->use_count,
+                         .uses = uses,
+                         .slots = slots,
+                         .node = INGOT_NO_NODE};
+    memcpy(step->sizes, draft->box.sizes, sizeof step->sizes);
     return step;
 }
 
@@ -73,15 +93,12 @@ ingot_dependence *ingot_draft_analyse(ingot_planner *planner, const ingot_draft 
     return out;
 }
 
-static void bind_operands(const ingot_planner *planner, const ingot_draft *draft, ingot_step *step,
-                          ingot_operand *operands)
+static void bind_operands(const ingot_draft *draft, ingot_step *step, ingot_operand *operands)
 {
     uint64_t loaded = 0;
-    step->slot_count = 0;
     for (int u = 0; u < draft->use_count; u++) {
         const ingot_use *use = &draft->uses[u];
         operands[u] = operand_for(use, draft->box.rank);
-        step->layouts[u] = use->layout;
         if (use->slot == INGOT_NO_SLOT)
             continue;
         int binding = 0;
@@ -92,15 +109,20 @@ static void bind_operands(const ingot_planner *planner, const ingot_draft *draft
         operands[u].binding = (uint8_t)binding;
         *(use->writes ? &step->stored : &loaded) |= 1ULL << binding;
         step->overwritten |= (uint64_t)use->covers << binding;
-
-        int64_t size = ingot_dtype_size(use->dtype);
-        step->layouts[u].offset *= size;
-        if (use->slot < planner->batch->slot_count)
-            step->layouts[u].offset -= planner->batch->slots[use->slot].base;
+        step->updated |= (uint64_t)(use->writes && use->indirect) << binding;
         *(use->writes ? &step->bytes_written : &step->bytes_read) +=
-            ingot_use_elements(use, &draft->box) * size;
+            ingot_use_elements(use, &draft->box) * ingot_dtype_size(use->dtype);
     }
     step->overwritten &= ~loaded;
+    step->updated |= step->stored & loaded;
+}
+
+static ingot_param_source param_source(const ingot_planner *planner, int node, int index)
+{
+    ingot_param_source source = {ingot_origin_of(planner, node), .index = index};
+    if (source.node == INGOT_NO_NODE)
+        source.value = planner->batch->nodes[node]->params[index];
+    return source;
 }
 
 /* Numbers the parameters and axes, and notes where each comes from. */
@@ -119,7 +141,7 @@ static void bind_arguments(ingot_planner *planner, ingot_draft *draft, ingot_ste
     for (int i = 0; i < draft->instr_count && !planner->error; i++) {
         ingot_instr *instr = &draft->instrs[i];
         if (instr->opcode == INGOT_PARAM) {
-            step->params[ir->param_count] = (ingot_param_source){instr->detail, instr->ref};
+            step->params[ir->param_count] = param_source(planner, instr->detail, instr->ref);
             instr->ref = ir->param_count++;
             instr->detail = 0;
         } else if (instr->opcode == INGOT_INDEX) {
@@ -147,15 +169,11 @@ static void add_kernel_step(ingot_planner *planner, ingot_draft *draft, bool alo
                             const char *name)
 {
     ensure_rows(draft);
-    ingot_step *step = ingot_add_step(planner, INGOT_WORK_LOOP, draft->use_count);
-    ingot_layout *layouts = ingot_planner_alloc(planner, &planner->plan->arena,
-                                                (size_t)draft->use_count, sizeof *layouts);
-    if (!step || !layouts)
+    ingot_step *step = add_step(planner, INGOT_KIND_LOOP, draft);
+    if (!step)
         return;
-    step->layouts = layouts;
-    memcpy(step->sizes, draft->box.sizes, sizeof step->sizes);
     ingot_operand operands[INGOT_MAX_OPERANDS];
-    bind_operands(planner, draft, step, operands);
+    bind_operands(draft, step, operands);
     ingot_ir ir = {.rank = draft->box.rank,
                    .reduced_rank = __builtin_popcount(draft->box.reduced),
                    .along = along,
@@ -168,6 +186,50 @@ static void add_kernel_step(ingot_planner *planner, ingot_draft *draft, bool alo
     bind_arguments(planner, draft, step, &ir);
     if (!planner->error)
         planner->error = ingot_kernel_intern(&ir, name, &step->kernel);
+    if (planner->error)
+        return;
+    const ingot_box *box = &draft->box;
+    step->name = step->kernel->name;
+    step->cost = (ingot_cost){
+        .bytes = (double)(step->bytes_read + step->bytes_written),
+        .operations = (double)ingot_box_points(box) * step->kernel->cost,
+        .scattered =
+            step->kernel->scatters ? (double)ingot_volume(box->rank, box->sizes, box->reduced) : 0,
+        .is_f64 = step->kernel->uses_f64};
+}
+
+static void add_routine_step(ingot_planner *planner, const ingot_task *task)
+{
+    const ingot_node *node = planner->batch->nodes[task->node];
+    const ingot_kind_info *kind = ingot_kinds[node->kind];
+    ingot_step *step = add_step(planner, node->kind, &task->draft);
+    if (!step)
+        return;
+    /* The name of a step that was left over goes when its node does. */
+    size_t name_bytes = strlen(node->name) + 1;
+    char *name = ingot_planner_alloc(planner, &planner->plan->arena, name_bytes, 1);
+    step->name = name ? memcpy(name, node->name, name_bytes) : NULL;
+    step->node = node->call ? ingot_origin_of(planner, task->node) : INGOT_NO_NODE;
+    step->cost = ingot_routine_cost(node);
+    step->epilogue_points = kind->epilogue_points ? kind->epilogue_points(node) : 0;
+    step->slot_count = step->use_count;
+    for (int u = 0; u < step->use_count; u++) {
+        const ingot_use *use = &step->uses[u];
+        step->slots[u] = use->slot;
+        step->stored |= (uint64_t)use->writes << u;
+        *(use->writes ? &step->bytes_written : &step->bytes_read) +=
+            (int64_t)planner->batch->slots[use->slot].bytes;
+    }
+    step->overwritten = step->stored;
+}
+
+void ingot_emit_opaque(ingot_planner *planner, ingot_task *task)
+{
+    const ingot_node *node = planner->batch->nodes[task->node];
+    if (node->kind == INGOT_KIND_LOOP)
+        add_kernel_step(planner, &task->draft, task->along, node->name);
+    else
+        add_routine_step(planner, task);
 }
 
 void ingot_emit(ingot_planner *planner, ingot_draft *draft, const char *name)

@@ -11,7 +11,9 @@ enum {
     MAX_REDUCTIONS = 12,
     CHEAP_COST = 48,         /* what may be computed twice, or on one thread, to save a store */
     SHARED_POINTS = 1 << 14, /* from here on it pays to merge tasks that only load the same */
-    MAX_HELD_TENSORS = 4,    /* that wait in memory so that one of their size is not stored */
+    /* A merger saves storing one tensor. It may keep fewer than this many of the same size waiting
+     * in memory, or any number that together are as small as FREELY_HELD_BYTES. */
+    MAX_HELD_TENSORS = 4,
     FREELY_HELD_BYTES = 1 << 20,
 };
 
@@ -222,8 +224,18 @@ static void merge(const merger *m, int operands)
     into->axes += from->axes;
     into->reductions += from->reductions;
     into->operands = operands;
+    into->first_position = (int)ingot_least(into->first_position, from->first_position);
+    into->last_position = (int)ingot_greatest(into->last_position, from->last_position);
+    into->reach = (int)ingot_least(into->reach, from->reach);
     into->scatters |= from->scatters;
-    into->awkward |= from->awkward;
+    into->has_slow_loop |= from->has_slow_loop;
+}
+
+static bool is_within_reach(const ingot_group *a, const ingot_group *b)
+{
+    return ingot_greatest(a->last_position, b->last_position) -
+               ingot_least(a->first_position, b->first_position) <=
+           ingot_least(a->reach, b->reach);
 }
 
 /* Returns why not, or NULL once they are merged. */
@@ -232,6 +244,8 @@ static const char *try_merge(ingot_planner *planner, const ingot_touch *a, const
     if (a->task->group->instrs < b->task->group->instrs)
         return try_merge(planner, b, a);
     merger m = {.groups = {a->task->group, b->task->group}};
+    if (!is_within_reach(m.groups[0], m.groups[1]))
+        return "the plan would hold more memory than eager execution";
     const ingot_box boxes[] = {a->task->draft.box, b->task->draft.box};
     if (!ingot_align(boxes, (const ingot_use *[]){a->use, b->use}, m.maps))
         return "their loops do not match";
@@ -255,7 +269,7 @@ static const char *try_merge(ingot_planner *planner, const ingot_touch *a, const
 
 /* Row reductions get the first pick of their neighbours, since they keep a kernel's loops as they
  * are. Tasks that merely share a load get the last. */
-typedef enum { PLAIN_EDGES, AWKWARD_EDGES, SHARED_LOADS, ROUND_COUNT } fusion_round;
+typedef enum { PLAIN_EDGES, SLOW_LOOP_EDGES, SHARED_LOADS, ROUND_COUNT } fusion_round;
 
 static bool starts_alike(const ingot_touch *a, const ingot_touch *b)
 {
@@ -285,10 +299,10 @@ static void consider(ingot_planner *planner, const ingot_touch *read, fusion_rou
         return;
     const ingot_group *a = other->task->group;
     const ingot_group *b = read->task->group;
-    if (a == b || a->solitary || b->solitary ||
-        (round == PLAIN_EDGES && (a->awkward || b->awkward)))
+    if (a == b || a->cannot_merge || b->cannot_merge ||
+        (round == PLAIN_EDGES && (a->has_slow_loop || b->has_slow_loop)))
         return;
-    if (round == AWKWARD_EDGES && !a->awkward && !b->awkward)
+    if (round == SLOW_LOOP_EDGES && !a->has_slow_loop && !b->has_slow_loop)
         return;
     const char *why = try_merge(planner, other, read);
     if (why && round != SHARED_LOADS && ingot_debugging(INGOT_DEBUG_PLAN))

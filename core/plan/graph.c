@@ -1,5 +1,6 @@
 /* graph.c: the order that groups must keep, maintained as they merge (Pearce and Kelly's method).
  */
+#include <limits.h>
 #include <stdlib.h>
 
 #include "plan/planner.h"
@@ -43,12 +44,16 @@ static void link_use(ingot_planner *planner, ingot_task *task, int u, ingot_touc
 static void start_group(const ingot_planner *planner, ingot_task *task, ingot_group *group)
 {
     const ingot_draft *draft = &task->draft;
+    const int *reaches = planner->workspace->reaches;
     *group = (ingot_group){.members = task,
                            .order = task->position,
                            .instrs = draft->instr_count,
                            .cost = ingot_draft_cost(draft),
                            .operands = draft->use_count,
-                           .solitary = task->kind != INGOT_WORK_LOOP};
+                           .first_position = task->position,
+                           .last_position = task->position,
+                           .reach = reaches ? reaches[task->node] : INT_MAX,
+                           .cannot_merge = task->is_opaque};
     for (int i = 0; i < draft->instr_count; i++) {
         const ingot_instr *instr = &draft->instrs[i];
         group->params += instr->opcode == INGOT_PARAM;
@@ -56,10 +61,11 @@ static void start_group(const ingot_planner *planner, ingot_task *task, ingot_gr
         group->reductions += instr->opcode == INGOT_REDUCE;
         group->scatters |= instr->opcode == INGOT_SCATTER;
         /* Merging may reorder the points, and here the last one must win. */
-        group->solitary |= instr->opcode == INGOT_SCATTER && !instr->detail;
+        group->cannot_merge |= instr->opcode == INGOT_SCATTER && !instr->detail;
     }
-    group->awkward = draft->box.reduced && (group->scatters || !task->along ||
-                                            ingot_wanted_chunks(planner, &draft->box, true) > 1);
+    group->has_slow_loop =
+        draft->box.reduced &&
+        (group->scatters || !task->along || ingot_wanted_chunks(planner, &draft->box, true) > 1);
     task->group = group;
 }
 

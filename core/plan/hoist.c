@@ -52,17 +52,17 @@ static void emit_alike(ingot_planner *planner, const ingot_draft *draft,
     for (int d = 0; d < box.rank; d++)
         box.sizes[d] = varies >> d & 1 ? draft->box.sizes[d] : 1;
     ingot_copier copier;
-    ingot_sketch_start(planner->sketch, &box);
-    ingot_copier_start(&copier, planner->sketch, draft, NULL);
+    ingot_writer_start(planner->writer, &box);
+    ingot_copier_start(&copier, planner->writer, draft, NULL);
     for (int i = first; i < draft->instr_count; i++) {
         if (chosen[i] && dependence[i].varies == varies) {
             chosen[i] = false;
-            ingot_sketch_store(planner->sketch, &temporaries[i],
+            ingot_writer_store(planner->writer, &temporaries[i],
                                ingot_copy_value(&copier, (ingot_value)i));
         }
     }
     ingot_draft smaller;
-    if (ingot_planner_keep(planner, planner->sketch, &smaller))
+    if (ingot_planner_keep(planner, planner->writer, &smaller))
         ingot_emit(planner, &smaller, name);
 }
 
@@ -102,17 +102,17 @@ void ingot_hoist(ingot_planner *planner, ingot_draft *draft, bool along, const c
     if (!temporaries)
         return;
     ingot_copier copier;
-    ingot_sketch_start(planner->sketch, &whole.box);
-    ingot_copier_start(&copier, planner->sketch, &whole, NULL);
+    ingot_writer_start(planner->writer, &whole.box);
+    ingot_copier_start(&copier, planner->writer, &whole, NULL);
     for (int i = 0; i < whole.instr_count; i++) {
         if (!chosen[i])
             continue;
         temporaries[i] =
             ingot_add_temporary(planner, whole.instrs[i].type, &whole.box, dependence[i].varies);
-        copier.copies[i] = ingot_sketch_load(planner->sketch, &temporaries[i]);
+        copier.copies[i] = ingot_writer_load(planner->writer, &temporaries[i]);
     }
     ingot_copy_stores(&copier);
-    ingot_planner_keep(planner, planner->sketch, draft);
+    ingot_planner_keep(planner, planner->writer, draft);
     for (int i = 0; i < whole.instr_count && !planner->error; i++)
         if (chosen[i])
             emit_alike(planner, &whole, dependence, i, chosen, temporaries, name);

@@ -11,7 +11,7 @@ enum {
 static bool is_cheap_to_repeat(const ingot_task *task)
 {
     const ingot_draft *draft = &task->draft;
-    if (task->kind != INGOT_WORK_LOOP || draft->box.reduced || draft->instr_count > MAX_INLINED)
+    if (task->is_opaque || draft->box.reduced || draft->instr_count > MAX_INLINED)
         return false;
     int64_t elements_read = 0;
     unsigned moves = 0;
@@ -42,15 +42,15 @@ static int dimension_for(const ingot_use *store, int rank, int64_t distance)
     return best;
 }
 
-/* Finds, for each point of the reader, the point of the writer that stored what it loads. */
+/* Finds, for each point of the reader, the point of the producer that stored what it loads. */
 static bool trace(const ingot_use *load, const ingot_box *reader, const ingot_use *store,
-                  const ingot_box *writer, ingot_dim_map *map)
+                  const ingot_box *producer, ingot_dim_map *map)
 {
     if (load->dtype != store->dtype)
         return false;
     *map = (ingot_dim_map){0};
     for (int64_t rest = load->layout.offset - store->layout.offset; rest != 0;) {
-        int d = dimension_for(store, writer->rank, rest);
+        int d = dimension_for(store, producer->rank, rest);
         if (d < 0)
             return false;
         map->start[d] = rest / store->layout.strides[d];
@@ -59,27 +59,27 @@ static bool trace(const ingot_use *load, const ingot_box *reader, const ingot_us
     int64_t reach[INGOT_MAX_RANK] = {0};
     for (int d = 0; d < reader->rank; d++) {
         int64_t stride = load->layout.strides[d];
-        int from = stride ? dimension_for(store, writer->rank, stride) : 0;
+        int from = stride ? dimension_for(store, producer->rank, stride) : 0;
         if (from < 0 || (stride && stride % store->layout.strides[from]))
             return false;
         int64_t scale = stride ? stride / store->layout.strides[from] : 0;
         ingot_dim_map_add(map, reader->sizes[d], false, from, scale);
         reach[from] += (reader->sizes[d] - 1) * scale;
     }
-    for (int d = 0; d < writer->rank; d++)
-        if (map->start[d] + reach[d] >= writer->sizes[d])
+    for (int d = 0; d < producer->rank; d++)
+        if (map->start[d] + reach[d] >= producer->sizes[d])
             return false;
     return true;
 }
 
-static bool inputs_are_unchanged(const ingot_task *writer, const ingot_task *reader,
-                                 ingot_task *const *last_writers)
+static bool inputs_are_unchanged(const ingot_task *producer, const ingot_task *reader,
+                                 ingot_task *const *last_producers)
 {
-    for (int u = 0; u < writer->draft.use_count; u++) {
-        int slot = writer->draft.uses[u].slot;
-        if (writer->draft.uses[u].writes || slot == INGOT_NO_SLOT)
+    for (int u = 0; u < producer->draft.use_count; u++) {
+        int slot = producer->draft.uses[u].slot;
+        if (producer->draft.uses[u].writes || slot == INGOT_NO_SLOT)
             continue;
-        if (last_writers[slot] && last_writers[slot]->position >= writer->position)
+        if (last_producers[slot] && last_producers[slot]->position >= producer->position)
             return false;
         for (int r = 0; r < reader->draft.use_count; r++)
             if (reader->draft.uses[r].writes && reader->draft.uses[r].slot == slot)
@@ -88,62 +88,64 @@ static bool inputs_are_unchanged(const ingot_task *writer, const ingot_task *rea
     return true;
 }
 
-static ingot_value recompute(ingot_sketch *sketch, const ingot_use *load, const ingot_draft *writer)
+static ingot_value recompute(ingot_draft_writer *writer, const ingot_use *load,
+                             const ingot_draft *producer)
 {
-    for (int i = 0; i < writer->instr_count; i++) {
-        const ingot_instr *store = &writer->instrs[i];
+    for (int i = 0; i < producer->instr_count; i++) {
+        const ingot_instr *store = &producer->instrs[i];
         ingot_dim_map map;
-        if (store->opcode != INGOT_STORE || writer->uses[store->ref].slot != load->slot ||
-            !trace(load, &sketch->draft.box, &writer->uses[store->ref], &writer->box, &map))
+        if (store->opcode != INGOT_STORE || producer->uses[store->ref].slot != load->slot ||
+            !trace(load, &writer->draft.box, &producer->uses[store->ref], &producer->box, &map))
             continue;
         ingot_copier copier;
-        ingot_copier_start(&copier, sketch, writer, &map);
+        ingot_copier_start(&copier, writer, producer, &map);
         return ingot_copy_value(&copier, store->args[0]);
     }
     return INGOT_NO_VALUE;
 }
 
-static void inline_into(ingot_planner *planner, ingot_task *reader, ingot_task *const *last_writers)
+static void inline_into(ingot_planner *planner, ingot_task *reader,
+                        ingot_task *const *last_producers)
 {
     const ingot_draft *draft = &reader->draft;
-    ingot_sketch *sketch = planner->sketch;
+    ingot_draft_writer *writer = planner->writer;
     ingot_copier copier;
-    ingot_sketch_start(sketch, &draft->box);
-    ingot_copier_start(&copier, sketch, draft, NULL);
+    ingot_writer_start(writer, &draft->box);
+    ingot_copier_start(&copier, writer, draft, NULL);
     const ingot_task *inlined = NULL;
     for (int i = 0; i < draft->instr_count; i++) {
         if (draft->instrs[i].opcode != INGOT_LOAD)
             continue;
         const ingot_use *load = &draft->uses[draft->instrs[i].ref];
-        const ingot_task *writer = last_writers[load->slot];
-        if (!writer || !writer->cheap_to_repeat || load->indirect ||
-            !inputs_are_unchanged(writer, reader, last_writers))
+        const ingot_task *producer = last_producers[load->slot];
+        if (!producer || !producer->cheap_to_repeat || load->indirect ||
+            !inputs_are_unchanged(producer, reader, last_producers))
             continue;
-        copier.copies[i] = recompute(sketch, load, &writer->draft);
-        inlined = copier.copies[i] == INGOT_NO_VALUE ? inlined : writer;
+        copier.copies[i] = recompute(writer, load, &producer->draft);
+        inlined = copier.copies[i] == INGOT_NO_VALUE ? inlined : producer;
     }
     if (!inlined)
         return;
     ingot_copy_stores(&copier);
-    if (sketch->draft.instr_count <= MAX_READER &&
-        sketch->draft.use_count <= planner->caps.max_bindings &&
-        ingot_planner_keep(planner, sketch, &reader->draft))
+    if (writer->draft.instr_count <= MAX_READER &&
+        writer->draft.use_count <= planner->caps.max_bindings &&
+        ingot_planner_keep(planner, writer, &reader->draft))
         reader->inlined = inlined;
 }
 
 void ingot_inline_cheap_tasks(ingot_planner *planner)
 {
-    ingot_task **last_writers = (ingot_task **)ingot_planner_alloc(
-        planner, &planner->arena, (size_t)planner->batch->slot_count, sizeof *last_writers);
+    ingot_task **last_producers = (ingot_task **)ingot_planner_alloc(
+        planner, &planner->arena, (size_t)planner->batch->slot_count, sizeof *last_producers);
     for (ingot_task *task = planner->first; task && !planner->error; task = task->next) {
         /* A reader's dimensions are joined afterwards: apart, they are easier to trace. */
-        if (task->kind == INGOT_WORK_LOOP) {
-            inline_into(planner, task, last_writers);
+        if (!task->is_opaque) {
+            inline_into(planner, task, last_producers);
             task->along = ingot_draft_normalise(&task->draft);
             task->cheap_to_repeat = is_cheap_to_repeat(task);
         }
         for (int u = 0; u < task->draft.use_count; u++)
             if (task->draft.uses[u].writes)
-                last_writers[task->draft.uses[u].slot] = task;
+                last_producers[task->draft.uses[u].slot] = task;
     }
 }

@@ -20,8 +20,8 @@ static int movable_source(const ingot_planner *planner, const ingot_task *task,
     if (!source || task->draft.use_count != 2)
         return INGOT_NO_SLOT;
     int target = ingot_task_target(task)->slot;
-    bool are_new =
-        !*planner->batch->slots[source->slot].memory && !*planner->batch->slots[target].memory;
+    bool are_new = !planner->batch->slots[source->slot].has_memory &&
+                   !planner->batch->slots[target].has_memory;
     bool can_move = are_new && slots[source->slot].pieced && !slots[target].used &&
                     ingot_slot_dies_in(planner, source->slot, task);
     return can_move ? source->slot : INGOT_NO_SLOT;

@@ -3,7 +3,7 @@
 const ingot_instr *ingot_task_only_store(const ingot_task *task)
 {
     const ingot_draft *draft = &task->draft;
-    if (task->kind != INGOT_WORK_LOOP || draft->box.reduced)
+    if (task->is_opaque || draft->box.reduced)
         return NULL;
     for (int i = 0; i < draft->instr_count - 1; i++)
         if (ingot_instr_stores(&draft->instrs[i]))

@@ -1,71 +1,72 @@
-/* plan.h: plans, which turn a batch into launches, and are replayed for every batch like it.
- * Used under the lock. */
+/* plan.h: the planner, which turns a batch into steps. Used under the lock.
+ *
+ * It is a function of its arguments: it looks at no engine and no memory, and changes nothing but
+ * the table of kernels. A plan never changes, and serves every batch that has the same key. */
 #ifndef INGOT_PLAN_H
 #define INGOT_PLAN_H
 
 #include "engine/engine.h"
-#include "nodes/node.h"
+#include "plan/batch.h"
 
-enum { INGOT_NO_STEP = -1 };
+enum { INGOT_NO_STEP = -1, INGOT_NO_NODE = -1 };
 
-/* batch.nodes[node]->params[index] */
+/* What placement has decided. */
+typedef struct {
+    ingot_caps caps;
+    const bool *decomposed; /* by node: it runs as its kind's decomposition. NULL means none */
+} ingot_target;
+
+/* batch.nodes[node]->params[index], or with INGOT_NO_NODE the value itself. */
 typedef struct {
     int node, index;
+    ingot_scalar value;
 } ingot_param_source;
 
+/* One kernel or one routine. */
 typedef struct {
-    ingot_work_kind kind;
-    int slot_count;
-    int *slots;      /* by binding for a loop; otherwise by use */
-    uint64_t stored; /* bit i: it writes slots[i] */
-    int64_t bytes_read, bytes_written;
-
-    int node;          /* a matmul or a host op, whose sizes and layouts the batch has */
-    bool has_epilogue; /* a matmul that the next step may run inside: see ingot_gpu_job */
-
-    ingot_kernel *kernel; /* a loop */
+    ingot_kind kind;
+    const char *name;
+    int rank;
     int64_t sizes[INGOT_MAX_RANK];
-    uint64_t overwritten;
-    ingot_layout *layouts; /* by operand; offsets are in bytes from the slot's base */
+    int use_count, slot_count;
+    ingot_use *uses;      /* by operand; offsets are in bytes from the slot's base */
+    int *slots;           /* by binding for a loop; otherwise by operand */
+    uint64_t stored;      /* bit i: it writes slots[i] */
+    uint64_t overwritten; /* and needs none of its old contents */
+    uint64_t updated;     /* or reads them too */
+    int64_t bytes_read, bytes_written;
+    ingot_cost cost;
+
+    int node;                /* of a routine: the one that has its call, or INGOT_NO_NODE */
+    int64_t epilogue_points; /* how many the next step must have to run inside it, or 0 */
+    bool has_epilogue;       /* it may: see ingot_job */
+
+    ingot_kernel *kernel; /* of a loop */
     ingot_param_source *params;
     ingot_axis *axes;
 } ingot_step;
 
-/* The batch's slots, then the plan's own temporaries. */
+/* A slot gets memory at its first step, unless it has some. */
 typedef struct {
     size_t bytes;
     int first_step, last_step, last_write; /* or INGOT_NO_STEP */
-    int donor;  /* the slot whose memory it takes over at its first step, or INGOT_NO_SLOT */
-    bool dies;  /* nobody needs it after its last step */
-    bool lends; /* it is another slot's donor */
+    bool dies;                             /* its memory goes after its last step */
 } ingot_plan_slot;
 
-typedef struct ingot_plan {
+typedef struct {
     ingot_arena arena; /* holds all of this */
     ingot_step *steps;
-    ingot_plan_slot *slots;
-    bool *stays_pending; /* by node */
-    int step_count, slot_count;
-    ingot_memory **temporaries; /* by slot; all NULL between runs */
-
-    ingot_hash key;
-    int node_count;
-    struct ingot_plan *next_in_bucket, *newer, *older;
+    ingot_plan_slot *slots; /* the batch's, then the plan's own temporaries */
+    bool *stays_pending;    /* by node */
+    int step_count, slot_count, node_count;
+    int64_t peak_bytes; /* the most that it holds at once, beyond what the batch has already */
+    int64_t kept_bytes; /* what it holds at the end, likewise; may be negative */
+    double nominal_seconds;
 } ingot_plan;
 
-/* The cache owns *out, which is good until the next call. */
-ingot_error *ingot_plan_get(const ingot_batch *batch, const ingot_plan **out);
-void ingot_plans_clear(void);
-
-/* Has `auto` look for a GPU once there has been enough heavy work, this plan included. True if one
- * was opened: every plan is then gone, since none was made within its limits. */
-bool ingot_plan_opens_gpu(const ingot_plan *plan, const ingot_batch *batch);
-
-/* With a GPU open: which steps it should be offered. The caller frees that. NULL means none. */
-bool *ingot_plan_place(const ingot_plan *plan, const ingot_batch *batch);
-
-/* Reserves all the memory, then runs the steps. After an error, *failed_step is the first step that
- * did not run, or INGOT_NO_STEP if nothing has changed. */
-ingot_error *ingot_plan_run(const ingot_plan *plan, const ingot_batch *batch, int *failed_step);
+/* The caller frees *out, before the kernels are cleared. */
+ingot_error *ingot_plan_build(const ingot_batch *batch, const ingot_target *target,
+                              const ingot_plan **out);
+void ingot_plan_free(const ingot_plan *plan);
 
 #endif

@@ -1,21 +1,11 @@
-/* planner.c: builds plans, and keeps the recent ones. */
+/* planner.c: runs the passes, and what they share. */
 #include "plan/planner.h"
+
+#include <limits.h>
 
 #include "base/error.h"
 #include "base/runtime.h"
 #include "ir/print.h"
-
-enum {
-    BUCKETS = 1024,
-    MAX_CACHED_NODES = 1 << 15, /* plans take memory roughly in proportion to their nodes */
-    PLAN_OVERHEAD = 8,          /* in nodes */
-    MAX_KERNELS = 4096,
-    MAX_KERNEL_INSTRS = 1 << 17,
-};
-
-static ingot_plan *buckets[BUCKETS];
-static ingot_plan *newest, *oldest;
-static int cached_nodes;
 
 void *ingot_planner_alloc(ingot_planner *planner, ingot_arena *arena, size_t count, size_t size)
 {
@@ -25,9 +15,9 @@ void *ingot_planner_alloc(ingot_planner *planner, ingot_arena *arena, size_t cou
     return block;
 }
 
-bool ingot_planner_keep(ingot_planner *planner, const ingot_sketch *sketch, ingot_draft *out)
+bool ingot_planner_keep(ingot_planner *planner, const ingot_draft_writer *writer, ingot_draft *out)
 {
-    if (!planner->error && !ingot_sketch_keep(sketch, &planner->arena, out))
+    if (!planner->error && !ingot_writer_keep(writer, &planner->arena, out))
         planner->error = ingot_error_no_memory();
     return !planner->error;
 }
@@ -48,52 +38,29 @@ void ingot_task_remove(ingot_planner *planner, ingot_task *task)
     planner->task_count--;
 }
 
-static void import_node(ingot_planner *planner, int node, ingot_task *task)
+void ingot_limit_reach(ingot_planner *planner, int node, int reach)
 {
-    const ingot_work *work = planner->batch->nodes[node];
-    *task = (ingot_task){.kind = work->kind, .node = node, .position = node + 1};
-    ingot_sketch *sketch = planner->sketch;
-    ingot_box box = {.rank = work->rank, .reduced = work->reduced};
-    memcpy(box.sizes, work->sizes, sizeof box.sizes);
-    ingot_sketch_start(sketch, &box);
-    sketch->draft.instr_count = work->instr_count;
-    sketch->draft.use_count = work->use_count;
-    memcpy(sketch->uses, work->uses, (size_t)work->use_count * sizeof *work->uses);
-    for (int i = 0; i < work->instr_count; i++) {
-        sketch->instrs[i] = work->instrs[i];
-        if (work->instrs[i].opcode == INGOT_PARAM || work->instrs[i].opcode == INGOT_INDEX)
-            sketch->instrs[i].detail = node;
+    ingot_workspace *workspace = planner->workspace;
+    if (!workspace->reaches) {
+        workspace->reaches = ingot_alloc((size_t)planner->batch->node_count * sizeof(int));
+        for (int n = 0; workspace->reaches && n < planner->batch->node_count; n++)
+            workspace->reaches[n] = INT_MAX;
     }
-    for (int u = 0; u < work->use_count; u++)
-        if (work->uses[u].slot != INGOT_NO_SLOT)
-            planner->last_nodes[work->uses[u].slot] = node;
-    if (ingot_planner_keep(planner, sketch, &task->draft))
-        ingot_task_insert_after(planner, planner->last, task);
+    if (workspace->reaches)
+        workspace->reaches[node] = (int)ingot_least(workspace->reaches[node], reach);
+    else if (!planner->error)
+        planner->error = ingot_error_no_memory();
 }
 
-static void import_batch(ingot_planner *planner)
-{
-    size_t nodes = (size_t)planner->batch->node_count;
-    size_t slots = (size_t)planner->batch->slot_count;
-    ingot_task *tasks = ingot_planner_alloc(planner, &planner->arena, nodes, sizeof *tasks);
-    planner->live = ingot_planner_alloc(planner, &planner->arena, slots, sizeof *planner->live);
-    planner->marks = ingot_planner_alloc(planner, &planner->arena, slots, sizeof *planner->marks);
-    planner->last_nodes =
-        ingot_planner_alloc(planner, &planner->arena, slots, sizeof *planner->last_nodes);
-    planner->plan->stays_pending =
-        ingot_planner_alloc(planner, &planner->plan->arena, nodes, sizeof(bool));
-    for (int n = 0; n < planner->batch->node_count && !planner->error; n++)
-        import_node(planner, n, &tasks[n]);
-}
-
-static void report(const ingot_plan *plan, const ingot_batch *batch)
+static void report(const ingot_plan *plan)
 {
     ingot_text text = {0};
-    ingot_text_add(&text, "ingot plan: %d nodes in %d steps\n", plan->node_count, plan->step_count);
+    ingot_text_add(&text, "ingot plan: %d nodes in %d steps, which take up to %lld bytes\n",
+                   plan->node_count, plan->step_count, (long long)plan->peak_bytes);
     for (int i = 0; i < plan->step_count; i++) {
         const ingot_step *step = &plan->steps[i];
         const ingot_ir *ir = step->kernel ? &step->kernel->ir : NULL;
-        ingot_text_add(&text, "  %s", ir ? step->kernel->name : batch->nodes[step->node]->name);
+        ingot_text_add(&text, "  %s", step->name);
         for (int d = 0; ir && d < ir->rank; d++)
             ingot_text_add(&text, "%s%lld%s", d ? " x " : ": ", (long long)step->sizes[d],
                            ingot_ir_reduced(ir) >> d & 1 ? " reduced" : "");
@@ -105,109 +72,85 @@ static void report(const ingot_plan *plan, const ingot_batch *batch)
     ingot_text_report(&text);
 }
 
-static void free_plan(ingot_plan *plan)
+static void *keep(ingot_planner *planner, const void *array, int count, size_t size)
+{
+    void *kept = ingot_planner_alloc(planner, &planner->plan->arena, (size_t)count, size);
+    return kept && count ? memcpy(kept, array, (size_t)count * size) : kept;
+}
+
+/* The steps and slots have grown in the planner's arena. */
+static void finish_plan(ingot_planner *planner)
+{
+    ingot_plan *plan = planner->plan;
+    for (int i = 0; i < plan->step_count; i++)
+        plan->nominal_seconds += ingot_rates_price(&ingot_nominal_rates, &plan->steps[i].cost, 1);
+    plan->steps = keep(planner, plan->steps, plan->step_count, sizeof *plan->steps);
+    plan->slots = keep(planner, plan->slots, plan->slot_count, sizeof *plan->slots);
+}
+
+void ingot_plan_free(const ingot_plan *plan)
 {
     ingot_arena arena = plan->arena;
     ingot_arena_free(&arena);
 }
 
-static ingot_error *build(const ingot_batch *batch, ingot_plan **out)
+/* Leaves `plan` NULL unless it succeeds. */
+static void attempt_plan(ingot_planner *planner)
 {
-    static void (*const passes[])(ingot_planner *) = {import_batch,
-                                                      ingot_shrink_sums,
-                                                      ingot_move_copies,
-                                                      ingot_sink_scatters,
-                                                      ingot_inline_cheap_tasks,
-                                                      ingot_prune,
-                                                      ingot_link_tasks,
-                                                      ingot_fuse,
-                                                      ingot_assemble,
-                                                      ingot_find_epilogues,
-                                                      ingot_plan_memory};
-    static ingot_sketch sketches[2];
-
+    static void (*const passes[])(ingot_planner *) = {
+        ingot_import,
+        ingot_shrink_sums,
+        ingot_move_copies,
+        ingot_sink_scatters,
+        ingot_inline_cheap_tasks,
+        ingot_prune,
+        ingot_link_tasks,
+        ingot_fuse,
+        ingot_schedule_groups,
+        ingot_assemble,
+        ingot_find_epilogues,
+        ingot_measure_memory,
+        finish_plan,
+    };
     ingot_arena arena = {0};
-    ingot_plan *plan = ingot_arena_alloc(&arena, 1, sizeof *plan);
-    if (!plan)
+    planner->plan = ingot_planner_alloc(planner, &arena, 1, sizeof *planner->plan);
+    if (!planner->plan)
+        return;
+    *planner->plan = (ingot_plan){.arena = arena, .node_count = planner->batch->node_count};
+    for (size_t p = 0; p < sizeof passes / sizeof *passes && planner->plan; p++) {
+        passes[p](planner);
+        if (planner->error || planner->must_retry) {
+            ingot_plan_free(planner->plan);
+            planner->plan = NULL;
+        }
+    }
+    ingot_arena_free(&planner->arena);
+}
+
+ingot_error *ingot_plan_build(const ingot_batch *batch, const ingot_target *target,
+                              const ingot_plan **out)
+{
+    *out = NULL;
+    ingot_workspace *workspace = ingot_alloc(sizeof *workspace);
+    if (!workspace)
         return ingot_error_no_memory();
-    *plan = (ingot_plan){.arena = arena, .key = batch->key, .node_count = batch->node_count};
-    ingot_planner planner = {.batch = batch,
-                             .caps = ingot_engines_caps(),
-                             .plan = plan,
-                             .sketch = &sketches[0],
-                             .spare = &sketches[1]};
-    for (size_t p = 0; p < sizeof passes / sizeof *passes && !planner.error; p++)
-        passes[p](&planner);
-    ingot_arena_free(&planner.arena);
-    if (planner.error) {
-        free_plan(plan);
-        return planner.error;
+    workspace->reaches = NULL;
+    ingot_error *err = NULL;
+    for (int attempt = 0; !*out && !err; attempt++) {
+        ingot_planner planner = {.batch = batch,
+                                 .decomposed = target->decomposed,
+                                 .caps = target->caps,
+                                 .attempt = attempt,
+                                 .workspace = workspace,
+                                 .writer = &workspace->writers[0],
+                                 .spare = &workspace->writers[1]};
+        attempt_plan(&planner);
+        *out = planner.plan;
+        err = planner.error;
     }
-    ingot_rt.stats.plans_built++;
-    if (ingot_debugging(INGOT_DEBUG_PLAN))
-        report(plan, batch);
-    *out = plan;
-    return NULL;
-}
-
-static void leave_recency_list(ingot_plan *plan)
-{
-    *(plan->newer ? &plan->newer->older : &newest) = plan->older;
-    *(plan->older ? &plan->older->newer : &oldest) = plan->newer;
-}
-
-static void evict_oldest(void)
-{
-    ingot_plan *plan = oldest;
-    ingot_plan **place = &buckets[plan->key.low % BUCKETS];
-    while (*place != plan)
-        place = &(*place)->next_in_bucket;
-    *place = plan->next_in_bucket;
-    leave_recency_list(plan);
-    cached_nodes -= plan->node_count + PLAN_OVERHEAD;
-    free_plan(plan);
-}
-
-void ingot_plans_clear(void)
-{
-    while (oldest)
-        evict_oldest();
-}
-
-static ingot_error *build_and_cache(const ingot_batch *batch, ingot_plan **out)
-{
-    if (ingot_kernel_count() > MAX_KERNELS || ingot_kernel_instr_count() > MAX_KERNEL_INSTRS) {
-        ingot_plans_clear();
-        ingot_kernels_clear();
-    }
-    while (oldest && cached_nodes + batch->node_count > MAX_CACHED_NODES)
-        evict_oldest();
-    ingot_error *err = build(batch, out);
-    if (err)
-        return err;
-    ingot_plan **bucket = &buckets[batch->key.low % BUCKETS];
-    (*out)->next_in_bucket = *bucket;
-    *bucket = *out;
-    cached_nodes += batch->node_count + PLAN_OVERHEAD;
-    return NULL;
-}
-
-ingot_error *ingot_plan_get(const ingot_batch *batch, const ingot_plan **out)
-{
-    ingot_plan *plan = buckets[batch->key.low % BUCKETS];
-    while (plan && !ingot_hash_equal(plan->key, batch->key))
-        plan = plan->next_in_bucket;
-    if (plan) {
-        leave_recency_list(plan);
-    } else {
-        ingot_error *err = build_and_cache(batch, &plan);
-        if (err)
-            return err;
-    }
-    plan->newer = NULL;
-    plan->older = newest;
-    *(newest ? &newest->newer : &oldest) = plan;
-    newest = plan;
-    *out = plan;
-    return NULL;
+    ingot_free(workspace->reaches);
+    ingot_free(workspace);
+    if (*out && ingot_debugging(INGOT_DEBUG_PLAN))
+        report(*out);
+    return err;
 }

@@ -18,12 +18,12 @@ typedef struct ingot_touch {
 
 /* A node as the passes have rewritten it. */
 struct ingot_task {
-    ingot_work_kind kind;
     int node;
     int position; /* rises along the list; tasks that were moved share one */
     ingot_draft draft;
+    bool is_opaque;       /* a routine or a finished step, which no pass may look into */
     bool along;           /* as in the IR */
-    bool rewritten;       /* its node alone no longer computes the same */
+    bool rewritten;       /* no node on the tape computes the same by itself */
     bool cheap_to_repeat; /* computes much from little */
     ingot_task *previous, *next;
     const ingot_task *inlined; /* the last one that it recomputes, for its name */
@@ -50,31 +50,71 @@ struct ingot_group {
     ingot_edges edges[2]; /* to the tasks that must come before it, and after it */
     int order;            /* a topological order of the groups */
     int instrs, cost, params, axes, reductions, operands; /* upper bounds */
-    int visited;
-    bool scatters, solitary, awkward;
+    int first_position, last_position;                    /* of its members */
+    int reach;                                            /* how far apart those may lie */
+    int visited;                                          /* by the search with this mark */
+    bool scatters;
+    bool cannot_merge;
+    /* Its reduction scatters, runs across memory or is cut into chunks. Whatever joins it takes on
+     * that slower loop, so it gets the later pick of its neighbours. */
+    bool has_slow_loop;
 };
 
+/* A value that a group stores, or passes on to a later member. */
 typedef struct {
-    const ingot_batch *batch;
+    ingot_use use;
+    ingot_value value;
+    bool escapes; /* it must reach memory */
+} ingot_group_result;
+
+/* What lasts from one attempt at a plan to the next. */
+typedef struct {
+    ingot_draft_writer writers[2];
+    ingot_group_result results[INGOT_MAX_INSTRS / 2];
+    int *reaches; /* by node, once one is limited */
+} ingot_workspace;
+
+typedef struct {
+    const ingot_batch
+        *batch; /* after the import, with decompositions in the place of their nodes */
+    const bool *decomposed;
+    int *origins; /* see ingot_origin_of */
     ingot_caps caps;
     ingot_plan *plan;
     int step_capacity, slot_capacity;
-    ingot_arena arena; /* for what does not outlive the planning */
+    ingot_arena arena; /* for what does not outlive the attempt */
     ingot_error *error;
+    int attempt;
+    bool must_retry;
+    ingot_workspace *workspace;
     ingot_task *first, *last;
     int task_count;
+    ingot_group **groups; /* in the order in which they run, once they are scheduled */
+    int group_count;
     int *last_nodes; /* by slot: the last node that uses it */
     bool *live;      /* by slot: its last value must be in memory */
     int *marks;      /* by slot, for whichever pass is running */
     int mark;
-    ingot_sketch *sketch, *spare;
+    ingot_draft_writer *writer, *spare;
 } ingot_planner;
+
+/* A node's number in the batch that was given, or INGOT_NO_NODE for part of a decomposition. */
+static inline int ingot_origin_of(const ingot_planner *planner, int node)
+{
+    return planner->origins ? planner->origins[node] : node;
+}
+
+/* From the next attempt on, the node's group may span no more positions than this. */
+void ingot_limit_reach(ingot_planner *planner, int node, int reach);
 
 /* Zeroed. After a failure it returns NULL and sets `error`. */
 void *ingot_planner_alloc(ingot_planner *planner, ingot_arena *arena, size_t count, size_t size);
-bool ingot_planner_keep(ingot_planner *planner, const ingot_sketch *sketch, ingot_draft *out);
+bool ingot_planner_keep(ingot_planner *planner, const ingot_draft_writer *writer, ingot_draft *out);
 void ingot_task_insert_after(ingot_planner *planner, ingot_task *place, ingot_task *task);
 void ingot_task_remove(ingot_planner *planner, ingot_task *task);
+
+/* Makes the tasks. */
+void ingot_import(ingot_planner *planner);
 
 /* Adding zeros with one slice set to a total becomes adding that slice. */
 void ingot_shrink_sums(ingot_planner *planner);
@@ -95,12 +135,17 @@ void ingot_prune(ingot_planner *planner);
 void ingot_link_tasks(ingot_planner *planner);
 void ingot_fuse(ingot_planner *planner);
 
+/* Orders the groups. Sets `must_retry` if they hold too much memory in that order. */
+void ingot_schedule_groups(ingot_planner *planner);
+
 /* Adds the steps of every group to the plan. */
 void ingot_assemble(ingot_planner *planner);
 
-/* Chooses when each slot gets its memory, and from whom. */
+/* Marks the routines that the next step can run inside. */
 void ingot_find_epilogues(ingot_planner *planner);
-void ingot_plan_memory(ingot_planner *planner);
+
+/* Notes when each slot gets and loses its memory, and the plan's peak. */
+void ingot_measure_memory(ingot_planner *planner);
 
 /* For ingot_fuse */
 
@@ -118,12 +163,14 @@ bool ingot_make_adjacent(ingot_planner *planner, ingot_group *first, ingot_group
 /* For ingot_assemble */
 
 /* Has the stores of half types that pass on what was loaded keep every bit. Afterwards a store may
- * stand before its value, so the sketch is good only for copying. */
-void ingot_move_halves_as_bits(ingot_sketch *sketch);
+ * stand before its value, so the writer is good only for copying. */
+void ingot_move_halves_as_bits(ingot_draft_writer *writer);
 
 /* Adds the steps that compute `draft`, which is changed. */
 void ingot_emit(ingot_planner *planner, ingot_draft *draft, const char *name);
-ingot_step *ingot_add_step(ingot_planner *planner, ingot_work_kind kind, int slot_count);
+
+/* Adds the one step of an opaque task. */
+void ingot_emit_opaque(ingot_planner *planner, ingot_task *task);
 
 /* A new slot, and its dense layout over the dimensions `dims` of `box`. */
 ingot_use ingot_add_temporary(ingot_planner *planner, ingot_dtype dtype, const ingot_box *box,

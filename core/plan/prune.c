@@ -21,13 +21,13 @@ static ingot_liveness need_of(const ingot_task *task, const future *slots)
 }
 
 /* What stays on the tape is the node as it was recorded, so its uses count, not the task's. */
-static bool can_wait(const ingot_task *task, const ingot_work *work, const future *slots)
+static bool can_wait(const ingot_task *task, const ingot_node *node, const future *slots)
 {
     if (!task->cheap_to_repeat || ingot_box_points(&task->draft.box) < DEFERRED_POINTS ||
         task->rewritten)
         return false;
-    for (int u = 0; u < work->use_count; u++)
-        if (work->uses[u].slot != INGOT_NO_SLOT && slots[work->uses[u].slot].rewritten)
+    for (int u = 0; u < node->use_count; u++)
+        if (node->uses[u].slot != INGOT_NO_SLOT && slots[node->uses[u].slot].rewritten)
             return false;
     return true;
 }
@@ -57,19 +57,19 @@ void ingot_prune(ingot_planner *planner)
         planner->live[s] = slots[s].need != INGOT_DEAD;
     }
     for (ingot_task *task = planner->last; task; task = task->previous) {
-        const ingot_work *work = batch->nodes[task->node];
+        const ingot_node *node = batch->nodes[task->node];
         ingot_liveness need = need_of(task, slots);
-        if (need == INGOT_REQUIRED || (need == INGOT_LIVE && !can_wait(task, work, slots))) {
+        if (need == INGOT_REQUIRED || (need == INGOT_LIVE && !can_wait(task, node, slots))) {
             note(slots, task->draft.uses, task->draft.use_count, INGOT_REQUIRED);
             continue;
         }
         ingot_task_remove(planner, task);
         if (need == INGOT_DEAD)
             continue;
-        planner->plan->stays_pending[task->node] = true;
-        note(slots, work->uses, work->use_count, INGOT_LIVE);
-        for (int u = 0; u < work->use_count; u++)
-            if (work->uses[u].slot != INGOT_NO_SLOT)
-                planner->live[work->uses[u].slot] = true;
+        planner->plan->stays_pending[ingot_origin_of(planner, task->node)] = true;
+        note(slots, node->uses, node->use_count, INGOT_LIVE);
+        for (int u = 0; u < node->use_count; u++)
+            if (node->uses[u].slot != INGOT_NO_SLOT)
+                planner->live[node->uses[u].slot] = true;
     }
 }

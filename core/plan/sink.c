@@ -32,7 +32,7 @@ static bool is_scatter_add(const ingot_task *task)
     int writes = 0;
     for (int u = 0; u < draft->use_count; u++)
         writes += draft->uses[u].writes;
-    if (task->kind != INGOT_WORK_LOOP || writes != 1)
+    if (task->is_opaque || writes != 1)
         return false;
     const ingot_instr *last = &draft->instrs[draft->instr_count - 1];
     return last->opcode == INGOT_SCATTER && last->detail;
@@ -101,14 +101,14 @@ static bool sink_into(ingot_planner *planner, history *slots, ingot_task *task)
     if (terms[0] == result.slot || terms[1] == result.slot)
         return true;
 
-    ingot_sketch *sketch = planner->sketch;
-    ingot_sketch_start(sketch, &task->draft.box);
+    ingot_draft_writer *writer = planner->writer;
+    ingot_writer_start(writer, &task->draft.box);
     ingot_instr zero = {.opcode = INGOT_CONST,
                         .type = result.dtype,
                         .args = {INGOT_NO_VALUE, INGOT_NO_VALUE, INGOT_NO_VALUE}};
-    ingot_sketch_store(sketch, &result, ingot_sketch_add(sketch, zero));
+    ingot_writer_store(writer, &result, ingot_writer_add(writer, zero));
     task->rewritten = true;
-    ingot_planner_keep(planner, sketch, &task->draft);
+    ingot_planner_keep(planner, writer, &task->draft);
     return false;
 }
 

@@ -44,16 +44,16 @@ static bool is_reduction_of(const splitter *s, int i, int phase)
 /* Starts a kernel that loads the results of the phases before `phase`. */
 static void start(const splitter *s, ingot_copier *copier, const ingot_dim_map *map, int phase)
 {
-    ingot_sketch *sketch = s->planner->spare;
-    ingot_sketch_start(sketch, map ? &map->box : &s->whole->box);
-    ingot_copier_start(copier, sketch, s->whole, map);
+    ingot_draft_writer *writer = s->planner->spare;
+    ingot_writer_start(writer, map ? &map->box : &s->whole->box);
+    ingot_copier_start(copier, writer, s->whole, map);
     for (int i = 0; i < s->whole->instr_count; i++) {
         if (s->whole->instrs[i].opcode != INGOT_REDUCE || s->dependence[i].phase >= phase)
             continue;
         ingot_use total = s->totals[i];
         if (map)
             ingot_dim_map_apply(map, &total);
-        copier->copies[i] = ingot_sketch_load(sketch, &total);
+        copier->copies[i] = ingot_writer_load(writer, &total);
     }
 }
 
@@ -61,11 +61,11 @@ static void finish(const splitter *s)
 {
     ingot_planner *planner = s->planner;
     ingot_copier copier;
-    ingot_sketch_start(planner->sketch, &planner->spare->draft.box);
-    ingot_copier_start(&copier, planner->sketch, &planner->spare->draft, NULL);
+    ingot_writer_start(planner->writer, &planner->spare->draft.box);
+    ingot_copier_start(&copier, planner->writer, &planner->spare->draft, NULL);
     ingot_copy_stores(&copier);
     ingot_draft draft;
-    if (planner->sketch->draft.instr_count && ingot_planner_keep(planner, planner->sketch, &draft))
+    if (planner->writer->draft.instr_count && ingot_planner_keep(planner, planner->writer, &draft))
         ingot_emit(planner, &draft, s->name);
 }
 
@@ -92,8 +92,8 @@ static void emit_chunks(const splitter *s, int phase, int64_t first, int64_t cou
     if (phase == s->phases && s->stores_early)
         copy_stores(s, &copier, false);
     /* When two kernels share a store, neither replaces the whole buffer. */
-    for (int u = 0; u < copier.sketch->draft.use_count; u++)
-        copier.sketch->uses[u].covers &= count * length == box->sizes[s->cut];
+    for (int u = 0; u < copier.writer->draft.use_count; u++)
+        copier.writer->uses[u].covers &= count * length == box->sizes[s->cut];
     for (int i = 0; i < s->whole->instr_count; i++) {
         if (!is_reduction_of(s, i, phase))
             continue;
@@ -101,24 +101,24 @@ static void emit_chunks(const splitter *s, int phase, int64_t first, int64_t cou
         partial.covers = first == 0;
         partial.layout.offset = first * partial.layout.strides[0];
         partial.layout.strides[0] *= count > 1;
-        ingot_sketch_store(copier.sketch, &partial, ingot_copy_value(&copier, (ingot_value)i));
+        ingot_writer_store(copier.writer, &partial, ingot_copy_value(&copier, (ingot_value)i));
     }
     finish(s);
 }
 
 static void emit_combination(const splitter *s, int phase)
 {
-    ingot_sketch *sketch = s->planner->spare;
-    ingot_sketch_start(sketch, &s->partial_box);
+    ingot_draft_writer *writer = s->planner->spare;
+    ingot_writer_start(writer, &s->partial_box);
     for (int i = 0; i < s->whole->instr_count; i++) {
         if (!is_reduction_of(s, i, phase))
             continue;
         ingot_instr fold = s->whole->instrs[i];
-        fold.args[0] = ingot_sketch_load(sketch, &s->partials[i]);
+        fold.args[0] = ingot_writer_load(writer, &s->partials[i]);
         ingot_use total = s->partials[i];
         total.slot = s->totals[i].slot;
         total.layout.strides[0] = 0;
-        ingot_sketch_store(sketch, &total, ingot_sketch_add(sketch, fold));
+        ingot_writer_store(writer, &total, ingot_writer_add(writer, fold));
     }
     finish(s);
 }

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/runtime.h"
-#include "engine/engine.h"
+#include "exec/exec.h"
 #include "tape/batch.h"
 #include "tape/timing.h"
 
@@ -13,20 +13,29 @@ enum {
     LOOKBACK = 32,
 };
 
+static bool needs_no_run(const ingot_buffer *buffer, ingot_access access)
+{
+    if (access == INGOT_READ)
+        return !buffer->pending_writes;
+    return !buffer->pending_uses ||
+           (access == INGOT_OVERWRITE && ingot_tape_can_forget_value(buffer));
+}
+
+static ingot_error *run_pending(ingot_buffer *buffer, ingot_access access)
+{
+    if (needs_no_run(buffer, access))
+        return NULL;
+    return ingot_batch_run(&(ingot_demand){.buffer = buffer, .readers = access != INGOT_READ});
+}
+
 ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void **data)
 {
     *data = NULL;
-    ingot_error *err = NULL;
-    if (access == INGOT_OVERWRITE) {
-        /* Memory first: if there is none to be had, the old value must still be there. */
-        err = buffer->memory ? NULL : ingot_memory_acquire(buffer->bytes, &buffer->memory);
-        if (err)
-            return err;
+    ingot_error *err = run_pending(buffer, access);
+    if (!err && buffer->memory && buffer->memory->device) {
+        err = ingot_exec_wait(buffer->memory, access);
+        err = err ? err : run_pending(buffer, access); /* what other threads recorded meanwhile */
     }
-    if (access == INGOT_OVERWRITE && buffer->pending_uses == buffer->pending_writes)
-        ingot_tape_forget_value(buffer);
-    if (access == INGOT_READ ? buffer->pending_writes : buffer->pending_uses)
-        err = ingot_batch_run(&(ingot_demand){.buffer = buffer, .readers = access != INGOT_READ});
     if (!err && buffer->failure && access != INGOT_OVERWRITE)
         err = ingot_error_copy(buffer->failure);
     if (!err && !buffer->memory)
@@ -34,6 +43,10 @@ ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void 
     err = err ? err : ingot_memory_for_host(buffer->memory, access);
     if (err)
         return err;
+    /* Last, since after an error the old value must still be there. */
+    if (access == INGOT_OVERWRITE)
+        ingot_tape_forget_value(buffer);
+    ingot_buffer_count_eager(buffer);
     ingot_error_free(buffer->failure);
     buffer->failure = NULL;
     buffer->was_read = true;
@@ -41,9 +54,10 @@ ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void 
     return NULL;
 }
 
-ingot_error *ingot_flush_all(void)
+ingot_error *ingot_flush_tape(bool required)
 {
-    return ingot_batch_run(&(ingot_demand){.first = ingot_tape.first, .required = true});
+    ingot_error *err = ingot_timing_run_dropped();
+    return err ? err : ingot_batch_run(&(ingot_demand){INGOT_WHOLE_TAPE, .required = required});
 }
 
 static bool is_past(int64_t nodes, size_t bytes)
@@ -56,8 +70,8 @@ static bool is_past(int64_t nodes, size_t bytes)
  * kernels, where a cut at a fixed length would fall in a new place each time. */
 static const ingot_node *update_repeated_by(const ingot_node *node)
 {
-    for (int u = 0; u < node->work.use_count; u++) {
-        const ingot_use *use = &node->work.uses[u];
+    for (int u = 0; u < node->use_count; u++) {
+        const ingot_use *use = &node->uses[u];
         if (!use->writes || !use->buffer->memory || !use->buffer->pending_writes)
             continue;
         const ingot_link *link = use->buffer->last;
@@ -75,14 +89,14 @@ static ingot_node *start_of_round(const ingot_node *next, const ingot_node *earl
 {
     ingot_node *start = NULL;
     ingot_node *node = ingot_tape.last;
-    for (; node != earlier && node->work.kind == INGOT_WORK_LOOP && !node->work.reduced;
+    for (; node != earlier && node->kind == INGOT_KIND_LOOP && !node->reduced;
          node = node->previous)
         start = node;
     if (node != earlier)
         return start;
     /* A foreach op may already have done its first tensors. */
     start = NULL;
-    for (node = ingot_tape.last; node && node->work.name == next->work.name; node = node->previous)
+    for (node = ingot_tape.last; node && node->name == next->name; node = node->previous)
         start = node;
     return start;
 }
@@ -91,13 +105,12 @@ static ingot_error *run_last_round(const ingot_node *next, const ingot_node *ear
 {
     /* What older rounds left pending, such as a running metric, is not searched again. */
     static uint64_t searched;
-    ingot_node *end = start_of_round(next, earlier);
-    ingot_node *first = end ? end : ingot_tape.last;
-    while (first->previous &&
-           (first->previous->serial > searched || first->serial > earlier->serial))
-        first = first->previous;
-    searched = end ? end->serial - 1 : ingot_tape.serial;
-    return ingot_batch_run(&(ingot_demand){.first = first, .end = end, .only_updates = true});
+    const ingot_node *end = start_of_round(next, earlier);
+    ingot_demand round = {.after = searched < earlier->serial ? searched : earlier->serial - 1,
+                          .until = end ? end->serial - 1 : ingot_tape.serial,
+                          .only_updates = true};
+    searched = round.until;
+    return ingot_batch_run(&round);
 }
 
 ingot_error *ingot_flush_before(const ingot_node *nodes)
@@ -106,9 +119,9 @@ ingot_error *ingot_flush_before(const ingot_node *nodes)
     if (err)
         return err;
     if (is_past(MAX_NODES, MAX_RETAINED_BYTES)) {
-        err = ingot_timing_pay();
-        err = err ? err : ingot_batch_run(&(ingot_demand){.first = ingot_tape.first});
-        return err || !is_past(MAX_NODES / 2, MAX_RETAINED_BYTES / 2) ? err : ingot_flush_all();
+        err = ingot_flush_tape(false);
+        bool is_enough = !is_past(MAX_NODES / 2, MAX_RETAINED_BYTES / 2);
+        return err || is_enough ? err : ingot_flush_tape(true);
     }
     for (const ingot_node *node = nodes; node; node = node->next) {
         const ingot_node *earlier = update_repeated_by(node);
@@ -121,15 +134,8 @@ ingot_error *ingot_flush_before(const ingot_node *nodes)
 bool ingot_flush_is_urgent(const ingot_node *nodes)
 {
     for (const ingot_node *node = nodes; node; node = node->next)
-        for (int u = 0; u < node->work.use_count; u++)
-            if (node->work.uses[u].buffer && node->work.uses[u].buffer->exposed)
+        for (int u = 0; u < node->use_count; u++)
+            if (node->uses[u].buffer && node->uses[u].buffer->exposed)
                 return true;
     return ingot_rt.settings.sync;
-}
-
-ingot_error *ingot_flush_after(uint64_t serial)
-{
-    ingot_node *first = ingot_tape_first_after(serial);
-    ingot_error *err = ingot_batch_run(&(ingot_demand){.first = first, .required = true});
-    return err ? err : ingot_engines_wait();
 }

@@ -1,7 +1,4 @@
-/* flush.h: choosing what to run, and when. Used under the lock.
- *
- * If a flush fails for want of memory, everything stays pending. After any other failure, the
- * buffers that were not written carry the error. */
+/* flush.h: choosing what to run, and when. Locking and errors are as for ingot_batch_run. */
 #ifndef INGOT_FLUSH_H
 #define INGOT_FLUSH_H
 
@@ -10,15 +7,14 @@
 /* As ingot_buffer_map. */
 ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void **data);
 
-ingot_error *ingot_flush_all(void);
+/* Runs the tape, results that are being timed included. Large values that are cheap to compute stay
+ * pending, unless they are `required`. */
+ingot_error *ingot_flush_tape(bool required);
 
 /* Keeps the tape within its bounds. `nodes` are about to be appended, chained by `next`. */
 ingot_error *ingot_flush_before(const ingot_node *nodes);
 
 /* Whether `nodes`, chained by `next`, may not wait. */
 bool ingot_flush_is_urgent(const ingot_node *nodes);
-
-/* Runs the newest nodes, those after `serial`, and waits for them. */
-ingot_error *ingot_flush_after(uint64_t serial);
 
 #endif

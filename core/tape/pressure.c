@@ -4,7 +4,8 @@
 #include "base/numeric.h"
 #include "base/runtime.h"
 #include "tape/batch.h"
-#include "tape/timing.h"
+#include "tape/flush.h"
+#include "tape/footprint.h"
 
 /* While the tape does not fit, it is looked at again after this share of the limit. */
 enum { STEPS_TO_THE_LIMIT = 128 };
@@ -27,8 +28,8 @@ static int64_t promised_after(uint64_t serial, bool every_use)
     int64_t bytes = 0;
     for (const ingot_node *node = ingot_tape.last; node && node->serial > serial;
          node = node->previous) {
-        for (int u = 0; u < node->work.use_count && bytes <= enough; u++) {
-            const ingot_buffer *buffer = node->work.uses[u].buffer;
+        for (int u = 0; u < node->use_count && bytes <= enough; u++) {
+            const ingot_buffer *buffer = node->uses[u].buffer;
             if (buffer && !buffer->memory && (every_use || buffer->first == &node->links[u]))
                 bytes += cost_of(buffer->bytes);
         }
@@ -67,19 +68,19 @@ static bool renew_credit(size_t extra)
 
 ingot_error *ingot_pressure_relieve(void)
 {
-    ingot_error *err = ingot_timing_pay();
-    err = err ? err : ingot_batch_run(&(ingot_demand){.first = ingot_tape.first});
+    ingot_error *err = ingot_flush_tape(false);
     if (!ingot_error_is_memory(err))
         return err;
     /* Updates were promised that they would run, whatever became of the work beside them. */
     ingot_error_free(err);
     return ingot_error_unless_memory(
-        ingot_batch_run(&(ingot_demand){.first = ingot_tape.first, .only_updates = true}));
+        ingot_batch_run(&(ingot_demand){INGOT_WHOLE_TAPE, .only_updates = true}));
 }
 
 ingot_error *ingot_pressure_before_host(size_t bytes)
 {
-    if (has_credit_for(cost_of(bytes)) || renew_credit(bytes))
+    bool fits = has_credit_for(cost_of(bytes)) || renew_credit(bytes);
+    if (fits && !ingot_footprint_overruns_with_host(bytes))
         return NULL;
     ingot_error *err = ingot_pressure_relieve();
     renew_credit(bytes);
@@ -90,31 +91,30 @@ bool ingot_pressure_has_room_for(const ingot_node *nodes)
 {
     size_t bytes = 0;
     for (const ingot_node *node = nodes; node; node = node->next)
-        for (int u = 0; u < node->work.use_count; u++)
-            if (node->work.uses[u].buffer && !node->work.uses[u].buffer->memory)
-                bytes += node->work.uses[u].buffer->bytes;
+        for (int u = 0; u < node->use_count; u++)
+            if (node->uses[u].buffer && !node->uses[u].buffer->memory)
+                bytes += node->uses[u].buffer->bytes;
     bool is_known = !is_overdrawn && credit_limit == ingot_rt.settings.memory_limit;
     return (is_known && cost_of(bytes) <= credit) || renew_credit(bytes);
 }
 
-/* One batch takes all its memory at once, so two may fit where one did not. Earlier work that does
- * not fit concerns the op only if the op needs it. */
-static ingot_error *run_apart(uint64_t serial)
+/* Earlier work that does not fit concerns the op only if the op needs it. */
+static ingot_error *run_apart(ingot_demand op)
 {
-    ingot_demand earlier = {.first = ingot_tape.first, .end = ingot_tape_first_after(serial)};
-    ingot_error *err = ingot_error_unless_memory(ingot_batch_run(&earlier));
-    return err ? err : ingot_batch_run(&(ingot_demand){.first = ingot_tape_first_after(serial)});
+    ingot_error *err =
+        ingot_error_unless_memory(ingot_batch_run(&(ingot_demand){.until = op.after}));
+    return err ? err : ingot_batch_run(&op);
 }
 
 ingot_error *ingot_pressure_after_op(uint64_t serial)
 {
     if (has_credit_for(promised_after(serial, true)) || renew_credit(0))
         return NULL;
-    ingot_error *err = ingot_timing_pay();
-    err = err ? err : ingot_batch_run(&(ingot_demand){.first = ingot_tape.first});
+    ingot_demand op = {.after = serial, .until = ingot_tape.serial};
+    ingot_error *err = ingot_flush_tape(false);
     if (ingot_error_is_memory(err)) {
         ingot_error_free(err);
-        err = run_apart(serial);
+        err = run_apart(op);
     }
     renew_credit(0);
     if (err)

@@ -15,14 +15,13 @@ bool ingot_pressure_is_low(size_t extra);
  * error here. */
 ingot_error *ingot_pressure_relieve(void);
 
-/* Call before the host gives a buffer `bytes` of memory. */
+/* Call before the host gives a buffer `bytes` of memory. It also minds tape/footprint.h. */
 ingot_error *ingot_pressure_before_host(size_t bytes);
 
 /* Whether `nodes`, chained by `next`, are sure to fit once they are appended. */
 bool ingot_pressure_has_room_for(const ingot_node *nodes);
 
-/* Call after an op has recorded the nodes that follow `serial`. If this fails for want of memory,
- * none of them has run. */
+/* Call after an op has recorded the nodes that follow `serial`. */
 ingot_error *ingot_pressure_after_op(uint64_t serial);
 
 #endif

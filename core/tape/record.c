@@ -1,8 +1,11 @@
 /* record.c: puts the nodes of a finished op on the tape, and runs them if they may not wait. */
+#include "tape/record.h"
+
+#include "base/dtype.h"
 #include "base/error.h"
 #include "base/runtime.h"
+#include "exec/exec.h"
 #include "ir/print.h"
-#include "nodes/builder.h"
 #include "tape/batch.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
@@ -10,15 +13,15 @@
 /* PyTorch's own kernel updates a tensor with no copy of this size. */
 enum { LARGE_TEMPORARY = 4 << 20 };
 
-static void report(const ingot_work *work)
+static void report(const ingot_node *node)
 {
     ingot_text text = {0};
-    ingot_text_add(&text, "ingot tape: %s over [", work->name);
-    for (int d = 0; d < work->rank; d++)
-        ingot_text_add(&text, "%s%lld%s", d ? ", " : "", (long long)work->sizes[d],
-                       work->reduced >> d & 1 ? " reduced" : "");
+    ingot_text_add(&text, "ingot tape: %s over [", node->name);
+    for (int d = 0; d < node->rank; d++)
+        ingot_text_add(&text, "%s%lld%s", d ? ", " : "", (long long)node->sizes[d],
+                       node->reduced >> d & 1 ? " reduced" : "");
     ingot_text_add(&text, "]\n");
-    ingot_print_listing(&text, work->instrs, work->instr_count);
+    ingot_print_listing(&text, node->instrs, node->instr_count);
     ingot_text_report(&text);
 }
 
@@ -26,8 +29,8 @@ static void report(const ingot_work *work)
 static ingot_error *find_failed_input(const ingot_node *nodes)
 {
     for (const ingot_node *node = nodes; node; node = node->next) {
-        const ingot_use *uses = node->work.uses;
-        for (int u = 0; u < node->work.use_count; u++) {
+        const ingot_use *uses = node->uses;
+        for (int u = 0; u < node->use_count; u++) {
             const ingot_buffer *buffer = uses[u].buffer;
             if (!buffer || !buffer->failure || uses[u].covers)
                 continue;
@@ -51,8 +54,8 @@ static bool is_created(const ingot_builder *b, const ingot_buffer *buffer)
 static bool is_update(const ingot_builder *b)
 {
     for (const ingot_node *node = b->first; node; node = node->next)
-        for (int u = 0; u < node->work.use_count; u++)
-            if (node->work.uses[u].writes && !is_created(b, node->work.uses[u].buffer))
+        for (int u = 0; u < node->use_count; u++)
+            if (node->uses[u].writes && !is_created(b, node->uses[u].buffer))
                 return true;
     return false;
 }
@@ -68,16 +71,16 @@ static bool needs_large_temporary(const ingot_builder *b, const ingot_outcome *o
     return false;
 }
 
-/* Appending a node drops the pending work whose result it overwrites, so an update that may be
- * withdrawn has that work run first. */
-static ingot_error *compute_old_values(const ingot_node *nodes)
+/* An op that runs at once is an atomic batch, which should hold little else. And appending a node
+ * drops the pending work whose result it overwrites, which an op that may be withdrawn must not. */
+static ingot_error *run_dependencies(const ingot_node *nodes)
 {
     ingot_error *err = NULL;
     for (const ingot_node *node = nodes; node; node = node->next) {
-        const ingot_use *uses = node->work.uses;
-        for (int u = 0; u < node->work.use_count && !err; u++)
-            if (uses[u].covers && uses[u].buffer->pending_writes)
-                err = ingot_batch_run(&(ingot_demand){.buffer = uses[u].buffer, .is_unread = true});
+        for (const ingot_use *use = node->uses; use < node->uses + node->use_count && !err; use++)
+            if (use->buffer && use->buffer->pending_writes)
+                err = ingot_batch_run(&(ingot_demand){
+                    .buffer = use->buffer, .is_unread = true, .is_input = !use->covers});
     }
     return err;
 }
@@ -93,45 +96,51 @@ static ingot_error *prepare(const ingot_builder *b, urgency *when)
 {
     ingot_error *err = ingot_flush_before(b->first);
     *when = ingot_flush_is_urgent(b->first) ? RUN_NOW : RUN_IF_TIGHT;
-    if (err || !is_update(b))
-        return err;
-    if (!ingot_pressure_has_room_for(b->first)) {
-        err = ingot_pressure_relieve();
-        *when = ingot_pressure_has_room_for(b->first) ? *when : RUN_NOW;
+    if (!err && is_update(b)) {
+        bool fits = ingot_pressure_has_room_for(b->first);
+        err = fits ? NULL : ingot_pressure_relieve();
+        fits = fits || ingot_pressure_has_room_for(b->first);
+        *when = fits && *when != RUN_NOW ? RUN_LATER : RUN_NOW;
     }
-    if (*when == RUN_NOW)
-        return err ? err : compute_old_values(b->first);
-    *when = RUN_LATER;
-    return err;
+    return err || *when != RUN_NOW ? err : run_dependencies(b->first);
 }
 
+/* For an op that can no longer be taken back. The host sees Ctrl-C by itself when the op returns.
+ */
+static ingot_error *unless_harmless(ingot_error *err)
+{
+    if (!ingot_error_is_interrupt(err))
+        return ingot_error_unless_memory(err);
+    ingot_error_free(err);
+    return NULL;
+}
+
+/* After an error, the op has no effect once its new results are dropped. */
 static ingot_error *run_if_due(uint64_t serial, urgency when)
 {
-    ingot_error *err = when == RUN_NOW ? ingot_flush_after(serial) : NULL;
-    if (!err && when == RUN_IF_TIGHT)
-        err = ingot_pressure_after_op(serial);
-    else if (!err)
-        err = ingot_error_unless_memory(ingot_pressure_after_op(serial));
+    if (when == RUN_IF_TIGHT)
+        return ingot_pressure_after_op(serial);
+    if (when == RUN_LATER)
+        return unless_harmless(ingot_pressure_after_op(serial));
+    ingot_error *err = ingot_batch_run(
+        &(ingot_demand){.after = serial, .until = UINT64_MAX, .required = true, .is_atomic = true});
     if (ingot_error_is_memory(err))
         ingot_tape_withdraw(serial);
+    if (!err && ingot_rt.settings.sync)
+        err = unless_harmless(ingot_exec_synchronize());
     return err;
 }
 
-static ingot_error *record(ingot_builder *b, urgency *when)
+static void append_all(ingot_builder *b)
 {
-    ingot_error *err = prepare(b, when);
-    err = err ? err : find_failed_input(b->first);
-    if (err)
-        return err;
     while (b->first) {
         ingot_node *node = b->first;
         b->first = node->next;
         if (ingot_debugging(INGOT_DEBUG_TAPE))
-            report(&node->work);
+            report(node);
         ingot_tape_append(node);
     }
     ingot_rt.stats.ops_recorded++;
-    return NULL;
 }
 
 static void for_new_results(const ingot_outcome *outcome, void (*action)(ingot_buffer *))
@@ -146,17 +155,21 @@ static void hold(ingot_buffer *buffer)
     buffer->holders++;
 }
 
-ingot_error *ingot_builder_finish(ingot_builder *b, ingot_outcome *outcome)
+ingot_error *ingot_tape_record(ingot_builder *b, ingot_outcome *outcome)
 {
-    uint64_t serial = ingot_tape.serial;
     urgency when = RUN_LATER;
     if (needs_large_temporary(b, outcome))
         ingot_decline(b);
     if (ingot_builder_ok(b))
-        b->error = record(b, &when);
+        b->error = prepare(b, &when);
+    if (ingot_builder_ok(b))
+        b->error = find_failed_input(b->first);
+    uint64_t serial = ingot_tape.serial;
     outcome->recorded = ingot_builder_ok(b);
-    if (outcome->recorded)
+    if (outcome->recorded) {
+        append_all(b);
         for_new_results(outcome, hold);
+    }
     while (b->first) {
         ingot_node *node = b->first;
         b->first = node->next;
@@ -176,4 +189,25 @@ ingot_error *ingot_builder_finish(ingot_builder *b, ingot_outcome *outcome)
     if (!outcome->recorded)
         outcome->count = 0;
     return b->error ? ingot_error_wrap(b->error, "%s", b->name) : NULL;
+}
+
+static void *map_now(ingot_builder *b, const ingot_tensor *tensor, ingot_access access)
+{
+    if (!ingot_tensor_fits(tensor))
+        ingot_decline(b);
+    if (!ingot_builder_ok(b))
+        return NULL;
+    void *data = NULL;
+    b->error = ingot_flush_buffer(tensor->buffer, access, &data);
+    return b->error ? NULL : (char *)data + tensor->offset * ingot_dtype_size(tensor->dtype);
+}
+
+const void *ingot_peek(ingot_builder *b, const ingot_tensor *tensor)
+{
+    return map_now(b, tensor, INGOT_READ);
+}
+
+void *ingot_poke(ingot_builder *b, const ingot_tensor *tensor)
+{
+    return map_now(b, tensor, INGOT_OVERWRITE);
 }

@@ -6,46 +6,32 @@
 /* Past this many partial writes in a row, a value is taken to be needed. */
 enum { LOOKAHEAD = 16 };
 
-ingot_tape_state ingot_tape;
+/* Recorded nodes count up from here, and steps that are put before them count down. */
+#define FIRST_SERIAL (UINT64_C(1) << 62)
 
-ingot_error *ingot_buffer_new(size_t bytes, ingot_buffer **out)
+ingot_tape_state ingot_tape = {.serial = FIRST_SERIAL};
+static uint64_t lowest_serial = FIRST_SERIAL;
+
+void ingot_buffer_count_eager(ingot_buffer *buffer)
 {
-    *out = NULL;
-    ingot_error *err = ingot_memory_check(bytes);
-    if (err)
-        return err;
-    ingot_buffer *buffer = ingot_alloc(sizeof *buffer);
-    if (!buffer)
-        return ingot_error_no_memory();
-    *buffer = (ingot_buffer){.bytes = bytes, .holders = 1};
-    ingot_rt.stats.live_buffers++;
-    *out = buffer;
-    return NULL;
+    if (buffer->is_eager || !buffer->holders)
+        return;
+    buffer->is_eager = true;
+    ingot_tape.eager_bytes += (int64_t)buffer->bytes;
 }
 
-void ingot_buffer_settle(ingot_buffer *buffer)
+/* Call after a buffer loses holders or uses. Frees it once it has neither. */
+static void settle(ingot_buffer *buffer)
 {
     if (buffer->holders)
         return;
+    ingot_tape.eager_bytes -= buffer->is_eager ? (int64_t)buffer->bytes : 0;
+    buffer->is_eager = false;
     ingot_tape.retained_bytes -= buffer->retained;
-    if (buffer->pending_uses) {
-        buffer->retained = buffer->memory ? buffer->bytes : 0;
-        ingot_tape.retained_bytes += buffer->retained;
-        return;
-    }
-    ingot_memory_release(buffer->memory);
-    ingot_error_free(buffer->failure);
-    ingot_free(buffer);
-    ingot_rt.stats.live_buffers--;
-}
-
-void ingot_node_free(ingot_node *node)
-{
-    if (node->work.host_op) {
-        ingot_arena arena = node->work.host_op->arena;
-        ingot_arena_free(&arena);
-    }
-    ingot_free(node);
+    buffer->retained = buffer->memory && buffer->pending_uses ? buffer->bytes : 0;
+    ingot_tape.retained_bytes += buffer->retained;
+    if (!buffer->pending_uses)
+        ingot_buffer_free(buffer);
 }
 
 static bool is_observable(const ingot_link *write, const ingot_buffer *buffer)
@@ -60,23 +46,18 @@ static bool is_observable(const ingot_link *write, const ingot_buffer *buffer)
     return buffer->holders > 0;
 }
 
-static void doom(ingot_node *node, ingot_node **dead)
-{
-    node->dying = true;
-    node->next_dead = *dead;
-    *dead = node;
-}
-
 /* Adds the node of `link` to `dead`, if that is a write and nobody can see any of its results. */
-static void suspect(const ingot_link *link, ingot_node **dead)
+static void collect_if_dead(const ingot_link *link, ingot_node **dead)
 {
-    if (!link || !link->writes || link->node->dying)
+    if (!link || !link->writes || link->node->is_dead)
         return;
     ingot_node *node = link->node;
-    for (int u = 0; u < node->work.use_count; u++)
-        if (node->links[u].writes && is_observable(&node->links[u], node->work.uses[u].buffer))
+    for (int u = 0; u < node->use_count; u++)
+        if (node->links[u].writes && is_observable(&node->links[u], node->uses[u].buffer))
             return;
-    doom(node, dead);
+    node->is_dead = true;
+    node->next_dead = *dead;
+    *dead = node;
 }
 
 static void unchain(ingot_link *link, ingot_buffer *buffer)
@@ -89,16 +70,15 @@ static void unchain(ingot_link *link, ingot_buffer *buffer)
 /* With `dead`, the nodes that only this one kept alive are added to that list. */
 static void remove_node(ingot_node *node, ingot_node **dead)
 {
-    const ingot_work *work = &node->work;
-    for (int u = 0; u < work->use_count; u++) {
-        ingot_buffer *buffer = work->uses[u].buffer;
+    for (int u = 0; u < node->use_count; u++) {
+        ingot_buffer *buffer = node->uses[u].buffer;
         if (!buffer)
             continue;
         unchain(&node->links[u], buffer);
         if (dead)
-            suspect(node->links[u].previous, dead);
+            collect_if_dead(node->links[u].previous, dead);
         buffer->pending_uses--;
-        ingot_buffer_settle(buffer);
+        settle(buffer);
     }
     *(node->previous ? &node->previous->next : &ingot_tape.first) = node->next;
     *(node->next ? &node->next->previous : &ingot_tape.last) = node->previous;
@@ -106,7 +86,7 @@ static void remove_node(ingot_node *node, ingot_node **dead)
     ingot_node_free(node);
 }
 
-static void bury(ingot_node *dead)
+static void remove_dead(ingot_node *dead)
 {
     while (dead) {
         ingot_node *node = dead;
@@ -124,9 +104,20 @@ void ingot_buffer_drop(ingot_buffer *buffer)
 {
     ingot_node *dead = NULL;
     if (--buffer->holders == 0)
-        suspect(buffer->last, &dead);
-    ingot_buffer_settle(buffer);
-    bury(dead);
+        collect_if_dead(buffer->last, &dead);
+    settle(buffer);
+    remove_dead(dead);
+}
+
+bool ingot_tape_can_forget_value(const ingot_buffer *buffer)
+{
+    if (buffer->pending_uses != buffer->pending_writes)
+        return false;
+    for (const ingot_link *link = buffer->first; link; link = link->next)
+        for (int u = 0; u < link->node->use_count; u++)
+            if (link->node->uses[u].writes && link->node->uses[u].buffer != buffer)
+                return false;
+    return true;
 }
 
 void ingot_tape_forget_value(ingot_buffer *buffer)
@@ -139,8 +130,8 @@ void ingot_tape_forget_value(ingot_buffer *buffer)
     buffer->last = &overwrite;
     buffer->pending_writes++;
     ingot_node *dead = NULL;
-    suspect(overwrite.previous, &dead);
-    bury(dead);
+    collect_if_dead(overwrite.previous, &dead);
+    remove_dead(dead);
     unchain(&overwrite, buffer);
 }
 
@@ -153,7 +144,7 @@ static void set_failure(ingot_buffer *buffer, const ingot_error *cause)
 
 static void chain(ingot_node *node, int u)
 {
-    const ingot_use *use = &node->work.uses[u];
+    const ingot_use *use = &node->uses[u];
     ingot_buffer *buffer = use->buffer;
     ingot_link *link = &node->links[u];
     *link = (ingot_link){.node = node, .writes = use->writes, .covers = use->covers};
@@ -165,8 +156,9 @@ static void chain(ingot_node *node, int u)
     buffer->pending_uses++;
     buffer->pending_writes += use->writes;
     buffer->was_read = !use->writes;
-    link->heals = use->covers && buffer->failure;
-    if (link->heals)
+    ingot_buffer_count_eager(buffer);
+    link->clears_failure = use->covers && buffer->failure;
+    if (link->clears_failure)
         set_failure(buffer, NULL);
 }
 
@@ -179,37 +171,64 @@ void ingot_tape_append(ingot_node *node)
     ingot_tape.last = node;
     ingot_rt.stats.pending_nodes++;
 
-    const ingot_work *work = &node->work;
-    for (int u = 0; u < work->use_count; u++)
-        if (!work->uses[u].writes)
+    for (int u = 0; u < node->use_count; u++)
+        if (!node->uses[u].writes)
             chain(node, u);
-    for (int u = 0; u < work->use_count; u++)
-        if (work->uses[u].writes)
+    for (int u = 0; u < node->use_count; u++)
+        if (node->uses[u].writes)
             chain(node, u);
+    node->eager_bytes = ingot_tape.eager_bytes;
 
     ingot_node *dead = NULL;
-    for (int u = 0; u < work->use_count; u++)
-        if (work->uses[u].covers)
-            suspect(node->links[u].previous, &dead);
-    bury(dead);
+    for (int u = 0; u < node->use_count; u++)
+        if (node->uses[u].covers)
+            collect_if_dead(node->links[u].previous, &dead);
+    remove_dead(dead);
 }
 
-ingot_node *ingot_tape_first_after(uint64_t serial)
+static void chain_in_front(ingot_node *node, int u)
 {
-    ingot_node *first = NULL;
-    for (ingot_node *node = ingot_tape.last; node && node->serial > serial; node = node->previous)
-        first = node;
-    return first;
+    const ingot_use *use = &node->uses[u];
+    ingot_buffer *buffer = use->buffer;
+    ingot_link *link = &node->links[u];
+    *link = (ingot_link){.node = node, .writes = use->writes, .covers = use->covers};
+    if (!buffer)
+        return;
+    link->next = buffer->first;
+    *(buffer->first ? &buffer->first->previous : &buffer->last) = link;
+    buffer->first = link;
+    buffer->pending_uses++;
+    buffer->pending_writes += use->writes;
+}
+
+void ingot_tape_prepend(ingot_node *steps)
+{
+    ingot_node *last = NULL;
+    for (; steps; steps = steps->next) {
+        steps->previous = last;
+        last = steps;
+    }
+    for (ingot_node *node = last; node; node = node->previous) {
+        node->serial = lowest_serial--;
+        node->next = ingot_tape.first;
+        *(node->next ? &node->next->previous : &ingot_tape.last) = node;
+        ingot_tape.first = node;
+        ingot_rt.stats.pending_nodes++;
+        for (int writes = 1; writes >= 0; writes--)
+            for (int u = node->use_count - 1; u >= 0; u--)
+                if (node->uses[u].writes == writes)
+                    chain_in_front(node, u);
+    }
 }
 
 void ingot_tape_withdraw(uint64_t serial)
 {
     while (ingot_tape.last && ingot_tape.last->serial > serial) {
         ingot_node *node = ingot_tape.last;
-        for (int u = 0; u < node->work.use_count; u++)
-            if (node->links[u].heals && !node->work.uses[u].buffer->failure)
-                node->work.uses[u].buffer->failure = ingot_error_new(
-                    INGOT_ERROR_VALUE, "this tensor has no value: %s was refused", node->work.name);
+        for (int u = 0; u < node->use_count; u++)
+            if (node->links[u].clears_failure && !node->uses[u].buffer->failure)
+                node->uses[u].buffer->failure = ingot_error_new(
+                    INGOT_ERROR_VALUE, "this tensor has no value: %s was refused", node->name);
         remove_node(node, NULL);
     }
 }
@@ -218,13 +237,12 @@ void ingot_tape_spread_failures(void)
 {
     for (ingot_node *node = ingot_tape.first, *next; node; node = next) {
         next = node->next;
-        const ingot_work *work = &node->work;
         const ingot_error *cause = NULL;
-        for (int u = 0; u < work->use_count && !cause; u++)
-            if (work->uses[u].buffer && !work->uses[u].covers)
-                cause = work->uses[u].buffer->failure;
-        for (int u = 0; u < work->use_count; u++) {
-            const ingot_use *use = &work->uses[u];
+        for (int u = 0; u < node->use_count && !cause; u++)
+            if (node->uses[u].buffer && !node->uses[u].covers)
+                cause = node->uses[u].buffer->failure;
+        for (int u = 0; u < node->use_count; u++) {
+            const ingot_use *use = &node->uses[u];
             if (use->buffer && use->writes && (cause || use->covers) &&
                 use->buffer->failure != cause)
                 set_failure(use->buffer, cause);
@@ -237,12 +255,12 @@ void ingot_tape_spread_failures(void)
 void ingot_tape_clear(void)
 {
     while (ingot_tape.first) {
-        const ingot_work *work = &ingot_tape.first->work;
-        for (int u = 0; u < work->use_count; u++) {
-            ingot_buffer *buffer = work->uses[u].buffer;
-            if (work->uses[u].writes && buffer->holders && !buffer->failure)
+        const ingot_node *node = ingot_tape.first;
+        for (int u = 0; u < node->use_count; u++) {
+            ingot_buffer *buffer = node->uses[u].buffer;
+            if (node->uses[u].writes && buffer->holders && !buffer->failure)
                 buffer->failure = ingot_error_new(INGOT_ERROR_VALUE,
-                                                  "ingot was shut down before %s ran", work->name);
+                                                  "ingot was shut down before %s ran", node->name);
         }
         remove_node(ingot_tape.first, NULL);
     }

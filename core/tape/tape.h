@@ -8,77 +8,42 @@
 
 #include "nodes/node.h"
 
-typedef struct ingot_node ingot_node;
-
-typedef struct ingot_link {
-    struct ingot_link *previous, *next;
-    ingot_node *node;
-    uint64_t visited; /* by the flush with this number */
-    bool writes, covers;
-    bool heals; /* it gives a value to a buffer that had failed */
-} ingot_link;
-
-struct ingot_buffer {
-    size_t bytes;
-    int64_t holders; /* outside the tape */
-    ingot_memory *memory;
-    ingot_link *first, *last;
-    int pending_uses, pending_writes;
-    size_t retained;      /* its share of the tape's retained_bytes */
-    bool exposed;         /* its address has escaped */
-    ingot_error *failure; /* why it holds no value, until it is overwritten whole */
-    bool was_read;        /* by the host or a node, since the last write was recorded */
-    ingot_buffer *next_created, *next_owed;
-    uint64_t extended, batched; /* by the flush with this number */
-    int slot, unbatched_uses;
-};
-
-struct ingot_node {
-    ingot_work work; /* first, so that a batch's work leads back to its node */
-    ingot_node *previous, *next;
-    ingot_node *next_dead;
-    bool dying;
-    uint64_t serial;
-    uint64_t selected; /* by the flush with this number */
-    ingot_hash hash;   /* of everything but buffers, offsets and parameters */
-    ingot_link *links; /* by use */
-};
-
 typedef struct {
     ingot_node *first, *last;
-    uint64_t serial;
+    uint64_t serial;       /* of the latest node; serials rise along the tape */
     size_t retained_bytes; /* memory that only the tape keeps alive */
+    int64_t eager_bytes;   /* what eager execution would hold: the held buffers that have a value */
 } ingot_tape_state;
 
 extern ingot_tape_state ingot_tape;
 
-/* The buffer has one holder. */
-ingot_error *ingot_buffer_new(size_t bytes, ingot_buffer **out);
+/* Call when a held buffer gets a value from the host. */
+void ingot_buffer_count_eager(ingot_buffer *buffer);
 
 /* Takes one holder away, and drops the work that nobody can observe any more. */
 void ingot_buffer_drop(ingot_buffer *buffer);
 
-/* Call after a buffer gains memory or loses holders or uses. May free it. */
-void ingot_buffer_settle(ingot_buffer *buffer);
-
 /* Takes the node. Earlier work that it makes pointless is dropped. */
 void ingot_tape_append(ingot_node *node);
+
+/* Takes the steps that a stopped plan has left, chained by `next`. They come before all else. */
+void ingot_tape_prepend(ingot_node *steps);
 
 /* Frees a node that has run. */
 void ingot_tape_retire(ingot_node *node);
 
-ingot_node *ingot_tape_first_after(uint64_t serial); /* NULL if there is none */
-
 /* Takes back the nodes after `serial`, none of which has run or has made earlier work pointless. */
 void ingot_tape_withdraw(uint64_t serial);
 
-/* Drops the buffer's pending writes that nobody would see if the host overwrote it now. */
+/* Whether all the buffer's pending uses are writes, by nodes that write nothing else. */
+bool ingot_tape_can_forget_value(const ingot_buffer *buffer);
+
+/* Drops those writes, because the host is about to overwrite it. */
 void ingot_tape_forget_value(ingot_buffer *buffer);
 
 /* Drops every node that needs a failed buffer, and fails what it would have written. */
 void ingot_tape_spread_failures(void);
 
 void ingot_tape_clear(void);
-void ingot_node_free(ingot_node *node); /* one that is not on the tape */
 
 #endif

@@ -4,8 +4,8 @@
 #include "base/runtime.h"
 #include "tape/batch.h"
 
-/* Owed results that an update depends on are all stored at once, so few may gather. */
-enum { MAX_OWED = 32, MAX_OWED_BYTES = 32 << 20 };
+/* Dropped results that an update depends on are all stored at once, so few may gather. */
+enum { MAX_DROPPED = 32, MAX_DROPPED_BYTES = 16 << 20 };
 
 enum { LOOKBACK = 16 }; /* uses of a buffer, in search of a loop's last round */
 
@@ -14,13 +14,13 @@ static struct {
     ingot_buffer *first, *last; /* each has one holder, which is this list */
     int count;
     size_t bytes;
-} owed;
+} dropped;
 
 void ingot_set_timing(bool is_on)
 {
     ingot_lock();
     if (is_on)
-        owed.is_on = true;
+        dropped.is_on = true;
     else
         ingot_timing_stop();
     ingot_unlock();
@@ -33,25 +33,25 @@ static bool is_unread(const ingot_buffer *buffer)
 
 static void add(ingot_buffer *buffer)
 {
-    buffer->next_owed = NULL;
-    *(owed.last ? &owed.last->next_owed : &owed.first) = buffer;
-    owed.last = buffer;
-    owed.count++;
-    owed.bytes += buffer->bytes;
+    buffer->next_dropped = NULL;
+    *(dropped.last ? &dropped.last->next_dropped : &dropped.first) = buffer;
+    dropped.last = buffer;
+    dropped.count++;
+    dropped.bytes += buffer->bytes;
 }
 
 static ingot_buffer *take_all(void)
 {
-    ingot_buffer *first = owed.first;
-    owed.first = owed.last = NULL;
-    owed.count = 0;
-    owed.bytes = 0;
+    ingot_buffer *first = dropped.first;
+    dropped.first = dropped.last = NULL;
+    dropped.count = 0;
+    dropped.bytes = 0;
     return first;
 }
 
 void ingot_timing_release(ingot_buffer *buffer)
 {
-    if (owed.is_on && buffer->holders == 1 && is_unread(buffer))
+    if (dropped.is_on && buffer->holders == 1 && is_unread(buffer))
         add(buffer);
     else
         ingot_buffer_drop(buffer);
@@ -66,11 +66,11 @@ static ingot_error *compute(ingot_buffer *buffer)
         ingot_batch_run(&(ingot_demand){.buffer = buffer, .is_unread = true}));
 }
 
-ingot_error *ingot_timing_pay(void)
+ingot_error *ingot_timing_run_dropped(void)
 {
     ingot_error *err = NULL;
     for (ingot_buffer *buffer = take_all(), *next; buffer; buffer = next) {
-        next = buffer->next_owed;
+        next = buffer->next_dropped;
         err = err ? err : compute(buffer);
         ingot_buffer_drop(buffer);
     }
@@ -79,16 +79,16 @@ ingot_error *ingot_timing_pay(void)
 
 static bool has_use(const ingot_node *node, const ingot_buffer *buffer, bool writes)
 {
-    for (int u = 0; u < node->work.use_count; u++)
-        if (node->work.uses[u].buffer == buffer && node->work.uses[u].writes == writes)
+    for (int u = 0; u < node->use_count; u++)
+        if (node->uses[u].buffer == buffer && node->uses[u].writes == writes)
             return true;
     return false;
 }
 
 static bool is_fill(const ingot_node *node)
 {
-    for (int u = 0; u < node->work.use_count; u++)
-        if (node->work.uses[u].buffer && !node->work.uses[u].writes)
+    for (int u = 0; u < node->use_count; u++)
+        if (node->uses[u].buffer && !node->uses[u].writes)
             return false;
     return true;
 }
@@ -97,7 +97,7 @@ static bool is_fill(const ingot_node *node)
  * tensor off is no such result, unless it is the last round of a loop. */
 static bool overwrites_unread(const ingot_node *node, int u)
 {
-    const ingot_use *use = &node->work.uses[u];
+    const ingot_use *use = &node->uses[u];
     if (!use->writes || !is_unread(use->buffer) || has_use(node, use->buffer, false))
         return false;
     const ingot_link *link = use->buffer->last;
@@ -105,7 +105,7 @@ static bool overwrites_unread(const ingot_node *node, int u)
         return true;
     for (int seen = 0; link && seen < LOOKBACK && has_use(link->node, use->buffer, true); seen++) {
         if (link->writes && ingot_hash_equal(link->node->hash, node->hash) &&
-            link->node->work.uses[u].layout.offset == use->layout.offset)
+            link->node->uses[u].layout.offset == use->layout.offset)
             return true;
         link = link->previous;
     }
@@ -114,13 +114,13 @@ static bool overwrites_unread(const ingot_node *node, int u)
 
 ingot_error *ingot_timing_before(const ingot_node *nodes)
 {
-    if (!owed.is_on)
+    if (!dropped.is_on)
         return NULL;
-    bool is_due = owed.count >= MAX_OWED || owed.bytes >= MAX_OWED_BYTES;
-    ingot_error *err = is_due ? ingot_timing_pay() : NULL;
+    bool is_due = dropped.count >= MAX_DROPPED || dropped.bytes >= MAX_DROPPED_BYTES;
+    ingot_error *err = is_due ? ingot_timing_run_dropped() : NULL;
     for (const ingot_node *node = nodes; node; node = node->next) {
-        const ingot_use *uses = node->work.uses;
-        for (int u = 0; u < node->work.use_count && !err; u++)
+        const ingot_use *uses = node->uses;
+        for (int u = 0; u < node->use_count && !err; u++)
             if (overwrites_unread(node, u))
                 err = compute(uses[u].buffer);
     }
@@ -130,7 +130,7 @@ ingot_error *ingot_timing_before(const ingot_node *nodes)
 void ingot_timing_sweep(void)
 {
     for (ingot_buffer *buffer = take_all(), *next; buffer; buffer = next) {
-        next = buffer->next_owed;
+        next = buffer->next_dropped;
         if (buffer->pending_writes)
             add(buffer);
         else
@@ -140,9 +140,9 @@ void ingot_timing_sweep(void)
 
 void ingot_timing_stop(void)
 {
-    owed.is_on = false;
+    dropped.is_on = false;
     for (ingot_buffer *buffer = take_all(), *next; buffer; buffer = next) {
-        next = buffer->next_owed;
+        next = buffer->next_dropped;
         ingot_buffer_drop(buffer);
     }
 }

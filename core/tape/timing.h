@@ -1,7 +1,7 @@
 /* timing.h: work that a program is timing runs, even if it drops the results. Used under the lock.
  *
- * Otherwise a loop of `model(x)` between two synchronisations would run nothing. The tape keeps a
- * result that was dropped unread, and is then said to owe it. */
+ * Otherwise a loop of `model(x)` between two synchronisations would run nothing. So a result that
+ * was dropped unread is kept in a list until it has been computed. */
 #ifndef INGOT_TIMING_H
 #define INGOT_TIMING_H
 
@@ -10,13 +10,13 @@
 /* Takes one holder away, as ingot_buffer_drop does, for a holder outside the library. */
 void ingot_timing_release(ingot_buffer *buffer);
 
-/* Runs what is owed and lets it go. What does not fit in memory is dropped. */
-ingot_error *ingot_timing_pay(void);
+/* Computes the dropped results and lets them go. One that does not fit in memory is left out. */
+ingot_error *ingot_timing_run_dropped(void);
 
 /* Call before `nodes`, chained by `next`, are appended: they may overwrite unread results. */
 ingot_error *ingot_timing_before(const ingot_node *nodes);
 
-/* Lets go of the owed results that have been computed. */
+/* Lets go of the dropped results that have been computed. */
 void ingot_timing_sweep(void);
 
 /* Lets go of all of them, and ends the timing. */

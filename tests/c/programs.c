@@ -141,7 +141,7 @@ ingot_builder *begin_op(const char *name, int rank, const int64_t *sizes, unsign
 {
     static ingot_builder builder;
     ingot_lock();
-    ingot_builder_start(&builder, name);
+    ingot_builder_start(&builder, name, NULL);
     ingot_begin(&builder, rank, sizes, reduced);
     return &builder;
 }
@@ -150,7 +150,7 @@ ingot_error *try_op(ingot_builder *b, bool *recorded)
 {
     ingot_outcome outcome = {.count = 0};
     ingot_end(b);
-    ingot_error *err = ingot_builder_finish(b, &outcome);
+    ingot_error *err = ingot_tape_record(b, &outcome);
     ingot_unlock();
     *recorded = outcome.recorded;
     return err;

@@ -3,7 +3,7 @@
 #define INGOT_TESTS_PROGRAMS_H
 
 #include "check.h"
-#include "nodes/builder.h"
+#include "tape/record.h"
 
 #define SHAPE(...)                                                         \
     (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]) \

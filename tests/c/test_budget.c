@@ -2,6 +2,7 @@
 #include "base/machine.h"
 #include "base/runtime.h"
 #include "engine/engine.h"
+#include "engine/limit.h"
 #include "folders.h"
 #include "programs.h"
 
@@ -30,12 +31,12 @@ static void test_a_gpu_lowers_only_the_default(void)
     start_ingot(NULL, NULL);
     CHECK(ingot_memory_limit() == ingot_machine_memory("") / 5 * 4);
     CHECK_OK(ingot_set_memory_fraction(0.5));
-    ingot_memory_fit_gpu(1 << 20);
+    ingot_limit_fit_gpu(1 << 20);
     CHECK(ingot_memory_limit() == 1 << 19);
     stop_ingot();
 
     start_ingot("INGOT_MEMORY_LIMIT", "2 GiB");
-    ingot_memory_fit_gpu(1 << 20);
+    ingot_limit_fit_gpu(1 << 20);
     CHECK(ingot_memory_limit() == 2UL << 30);
     stop_ingot();
 }
@@ -100,11 +101,11 @@ static void test_a_loop_earns_room_for_all_its_sizes(void)
     start_ingot("INGOT_MEMORY_LIMIT", "4 GiB");
     int64_t before = 0;
     for (int round = 0; round < 30; round++) {
-        before = ingot_memory_turnover.reserved;
+        before = ingot_memory_totals.ever_reserved;
         use_blocks(640, 8);
         use_blocks(160, 10);
     }
-    CHECK(ingot_memory_turnover.reserved == before);
+    CHECK(ingot_memory_totals.ever_reserved == before);
     stop_ingot();
 }
 

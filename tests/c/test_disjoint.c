@@ -1,7 +1,7 @@
 /* Uses that are said to be disjoint share no element, by counting them all. */
 #include "chance.h"
 #include "check.h"
-#include "nodes/node.h"
+#include "nodes/use.h"
 
 enum { RANK = 3, MAX_SIZE = 4, MAX_STRIDE = 24, ROOM = 512 };
 

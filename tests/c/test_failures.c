@@ -1,6 +1,7 @@
 /* Refusals and failures: each names its cause, loses nothing, and leaves the runtime working. */
 #include "base/alloc.h"
 #include "base/runtime.h"
+#include "engine/limit.h"
 #include "programs.h"
 
 static void expect_declined(ingot_tensor out, ingot_tensor x)
@@ -65,9 +66,9 @@ static void test_work_stays_pending_when_memory_runs_out(void)
     float old = floats(weights)[5];
     scalar_into(weights, INGOT_ADD, weights, 1);
     /* The limit falls after the work was accepted, as it may when a GPU joins. */
-    ingot_memory_set_budget(8 << 20, 1);
+    ingot_limit_set(8 << 20, 1);
     ingot_tensor twice = scalar_into(like(weights), INGOT_MUL, weights, 2);
-    ingot_memory_set_budget(7 << 19, 1);
+    ingot_limit_set(7 << 19, 1);
     void *data = NULL;
     CHECK_FAILS(ingot_buffer_map(twice.buffer, INGOT_READ, &data), "out of memory");
     drop(ballast);
@@ -117,7 +118,7 @@ static void test_a_failed_step_leaves_errors_and_no_stale_values(void)
     stop_ingot();
 }
 
-/* Each allocation of a flush fails in turn. The read then gives the right value or an error. */
+/* Each allocation of a flush fails in turn. The next read then gives the right value. */
 static void test_every_allocation_of_a_flush_may_fail(void)
 {
     enum { N = 40, M = 1000 };
@@ -140,9 +141,9 @@ static void test_every_allocation_of_a_flush_may_fail(void)
             ingot_error_free(err);
             err = ingot_buffer_map(total.buffer, INGOT_READ, &data);
         }
+        CHECK_OK(err);
         want = failing ? want : *(float *)data;
-        CHECK(err || *(float *)data == want);
-        ingot_error_free(err);
+        CHECK(*(float *)data == want);
         DROP(x, total);
         stop_ingot();
         if (!reached) {

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "backends/gpu/probe.h"
+#include "backends/probe.h"
 #include "base/numeric.h"
 #include "base/process.h"
 #include "base/runtime.h"

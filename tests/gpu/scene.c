@@ -1,10 +1,9 @@
 #include "scene.h"
 
 #include "backends/gpu/element.h"
-#include "backends/gpu/probe.h"
 #include "backends/gpu/shader.h"
+#include "backends/probe.h"
 #include "base/runtime.h"
-#include "plan/plan.h"
 #include "tape/flush.h"
 
 enum { MAX_TENSORS = 256 };
@@ -140,7 +139,7 @@ ingot_tensor listed_tensor(ingot_dtype dtype, const double *values, int rank, co
 ingot_builder *begin_node(int rank, const int64_t *sizes, unsigned reduced)
 {
     ingot_lock();
-    ingot_builder_start(&builder, "scene");
+    ingot_builder_start(&builder, "scene", NULL);
     ingot_begin(&builder, rank, sizes, reduced);
     return &builder;
 }
@@ -149,7 +148,7 @@ void record(void)
 {
     ingot_outcome outcome = {0};
     ingot_end(&builder);
-    ingot_error *err = ingot_builder_finish(&builder, &outcome);
+    ingot_error *err = ingot_tape_record(&builder, &outcome);
     ingot_unlock();
     CHECK_OK(err);
     CHECK(outcome.recorded);
@@ -181,7 +180,7 @@ ingot_tensor call_op(const char *name, int count, const ingot_arg *args)
 void flush_without_waiting(void)
 {
     ingot_lock();
-    ingot_error *err = ingot_flush_all();
+    ingot_error *err = ingot_flush_tape(true);
     ingot_unlock();
     CHECK_OK(err);
 }
@@ -195,7 +194,7 @@ double element(const ingot_tensor *tensor, int64_t index)
 
 static ingot_queue *gpu_queue(void)
 {
-    return &((ingot_gpu *)ingot_engine_get(tested_engine))->queue;
+    return &((ingot_gpu *)ingot_registry_get(tested_engine))->queue;
 }
 
 void limit_batches(double work)
@@ -241,19 +240,20 @@ static void compare_tensors(int number, const ingot_tensor *expected, const ingo
 int64_t run_on_both(void (*scene)(int), int variant, double tolerance)
 {
     clear_scene();
-    ingot_engine *gpu = ingot_chosen.gpu;
-    ingot_chosen.gpu = NULL;
+    ingot_engine *gpu = ingot_registry_gpu();
+    ingot_engine as_opened = *gpu;
+    /* The CPU then runs everything, as it would plan it by itself. */
+    gpu->rates.launch = INFINITY;
+    gpu->caps = ingot_registry_get(INGOT_ENGINE_CPU)->caps;
     scene(variant);
     CHECK_OK(ingot_synchronize());
-    ingot_chosen.gpu = gpu;
-    ingot_plans_clear();
+    *gpu = as_opened;
 
     int count = tensor_count;
     int64_t before = launches_on(INGOT_ENGINE_CPU);
     noise = (ingot_hash){0};
     scene(variant);
     CHECK_OK(ingot_synchronize());
-    ingot_plans_clear();
     CHECK(tensor_count == 2 * count);
     for (int t = 0; t < count; t++)
         compare_tensors(t, &tensors[t], &tensors[count + t], tolerance);

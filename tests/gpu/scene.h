@@ -5,9 +5,10 @@
 #define INGOT_TESTS_SCENE_H
 
 #include "../c/check.h"
+#include "backends/gpu/gpu.h"
+#include "backends/registry.h"
 #include "base/dtype.h"
-#include "engine/engines.h"
-#include "nodes/builder.h"
+#include "tape/record.h"
 
 #define SHAPE(...)                                                         \
     (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]) \

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "backends/gpu/probe.h"
+#include "backends/probe.h"
 #include "base/runtime.h"
 #include "meddler.h"
 #include "nodes/layout.h"
@@ -267,9 +267,9 @@ static void self_test_fails(const char *script, const char *words)
     CHECK_OK(start());
     negate(LARGE);
     CHECK_OK(ingot_synchronize());
-    CHECK(warning_count == 0 && ingot_chosen.may_open);
+    CHECK(warning_count == 0 && ingot_registry_may_find_gpu());
     heavy_work(0);
-    CHECK(strstr(last_warning, words) && !ingot_chosen.gpu && !ingot_chosen.may_open);
+    CHECK(strstr(last_warning, words) && !ingot_registry_gpu() && !ingot_registry_may_find_gpu());
     stop();
 
     setenv("INGOT_ENGINE", ingot_engine_name(tested_engine), 1);

@@ -12,7 +12,7 @@ static const double summing = 2e-5;
 
 static bool has(ingot_dtype dtype)
 {
-    return dtype != INGOT_F64 || ingot_gpu_get_facts(ingot_engine_get(tested_engine))->has_f64;
+    return dtype != INGOT_F64 || ingot_gpu_get_facts(ingot_registry_get(tested_engine))->has_f64;
 }
 
 static ingot_tensor blank(ingot_dtype dtype, int rank, const int64_t *sizes)

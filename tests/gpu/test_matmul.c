@@ -88,7 +88,7 @@ static void product_is_kept(int dtype)
 
 static void check_tiles(void)
 {
-    const ingot_gpu_facts *facts = ingot_gpu_get_facts(ingot_chosen.gpu);
+    const ingot_gpu_facts *facts = ingot_gpu_get_facts(ingot_registry_gpu());
     ingot_matmul matmul = {.dtype = INGOT_F32, .batch = 1, .m = 67, .n = 50};
     CHECK(ingot_choose_tile(facts, &matmul, false) == INGOT_TILE_MEDIUM);
     matmul.m = matmul.n = 130;
@@ -112,7 +112,7 @@ int main(void)
     static const ingot_dtype dtypes[] = {INGOT_F16, INGOT_BF16, INGOT_C64, INGOT_F64, INGOT_C128};
     for (size_t d = 0; d < sizeof dtypes / sizeof *dtypes; d++)
         if (ingot_value_type(dtypes[d]) != INGOT_F64 ||
-            ingot_gpu_get_facts(ingot_chosen.gpu)->has_f64)
+            ingot_gpu_get_facts(ingot_registry_gpu())->has_f64)
             COMPARE(of_dtype, dtypes[d], summing);
     COMPARE(with_itself, 0, summing);
     COMPARE(two_layers, 37, summing);
@@ -120,7 +120,8 @@ int main(void)
     COMPARE(product_is_kept, INGOT_F16, summing);
     CHECK(launches_of_scene == 1);
     /* A device with SIMD matrices must not have fallen back on the plain tiles unnoticed. */
-    CHECK(ingot_gpu_uses_simd_matrix(ingot_chosen.gpu) == (tested_engine == INGOT_ENGINE_METAL));
+    CHECK(ingot_gpu_uses_simd_matrix(ingot_registry_gpu()) ==
+          (tested_engine == INGOT_ENGINE_METAL));
     stop();
     return 0;
 }

@@ -6,7 +6,7 @@ int main(void)
 {
     require_engine();
     CHECK_OK(start());
-    CHECK(ingot_chosen.is_forced && ingot_chosen.gpu->id == tested_engine);
+    CHECK(ingot_registry_gpu()->is_forced && ingot_registry_gpu()->id == tested_engine);
     stop();
     return 0;
 }

@@ -115,7 +115,7 @@ static void start_with(ingot_costs costs, bool mirrors)
     ingot_engine *gpu = NULL;
     ingot_gpu_options options = {INGOT_ENGINE_METAL, &imaginary, .patient = true, .trusting = true,
                                  .lossless = mirrors};
-    CHECK_OK(ingot_engines_attach(&options, &costs, &gpu));
+    CHECK_OK(ingot_registry_attach(&options, &costs, &gpu));
 }
 
 /* Written by the host, though its pages are never touched. */

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "backends/gpu/probe.h"
+#include "backends/probe.h"
 #include "base/runtime.h"
 #include "meddler.h"
 #include "nodes/layout.h"
@@ -78,7 +78,7 @@ static void start_warm(void (*scene)(int), int size, double tolerance)
     ingot_gpu_options options = {tested_engine, ingot_gpu_drivers[tested_engine], .patient = true,
                                  .lossless = true};
     ingot_engine *gpu = NULL;
-    CHECK_OK(ingot_engines_attach(&options, NULL, &gpu));
+    CHECK_OK(ingot_registry_attach(&options, NULL, &gpu));
     compare("warming up", scene, size, tolerance);
 }
 
@@ -107,7 +107,7 @@ static void the_device_may_go_at_any_time(void (*scene)(int), int size, bool in_
         else
             meddle((meddling){.hanging_batch = calls.committed + nth});
         run_on_both(scene, size, 0);
-        bool lost = !ingot_gpu_usable(ingot_chosen.gpu);
+        bool lost = !ingot_gpu_usable(ingot_registry_gpu());
         CHECK(warning_count == lost && (lost || nth > 1));
         stop();
         if (!lost)
@@ -208,10 +208,10 @@ static void auto_mirrors_a_device_with_its_own_memory(void)
     meddle((meddling){.no_sharing = true});
     setenv("INGOT_ENGINE", "auto", 1);
     CHECK_OK(start());
-    ingot_engines_look_for_gpu();
-    CHECK(ingot_chosen.gpu);
-    const ingot_gpu_facts *facts = ingot_gpu_get_facts(ingot_chosen.gpu);
-    CHECK(ingot_gpu_mirrors(ingot_chosen.gpu) == !facts->is_coherent);
+    ingot_registry_find_gpu();
+    CHECK(ingot_registry_gpu());
+    const ingot_gpu_facts *facts = ingot_gpu_get_facts(ingot_registry_gpu());
+    CHECK(ingot_gpu_mirrors(ingot_registry_gpu()) == !facts->is_coherent);
     stop();
     setenv("INGOT_ENGINE", ingot_engine_name(tested_engine), 1);
     ingot_probe_program = real;

@@ -4,12 +4,14 @@
 
 #include "engine/engine.h"
 
-ingot_error *ingot_cpu_open(ingot_engine **out);
+ingot_engine *ingot_cpu_open(void);
+
+static inline bool ingot_cpu_runs(ingot_kind kind)
+{
+    return kind == INGOT_KIND_LOOP || kind == INGOT_KIND_MATMUL;
+}
 
 /* Through the host's own matmul if it lends one. */
-ingot_error *ingot_cpu_matmul(const ingot_matmul *matmul);
-
-/* Calls body(context, begin, end) over [0, count), on the host's threads if it lends them. */
-void ingot_cpu_parallel(int64_t count, void (*body)(void *, int64_t, int64_t), void *context);
+ingot_error *ingot_cpu_matmul(const ingot_routine *matmul);
 
 #endif

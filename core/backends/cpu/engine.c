@@ -1,4 +1,5 @@
 /* engine.c: the CPU engine's vtable, and the choice between its two tiers. */
+#include <math.h>
 #include <stdio.h>
 
 #include "backends/cpu/cpu.h"
@@ -149,16 +150,17 @@ static ingot_error *launch(ingot_engine *engine, const ingot_launch *launch)
     return err ? err : ingot_grid_run(&code, launch);
 }
 
-static ingot_error *matmul(ingot_engine *engine, const ingot_matmul *matmul)
+static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cost)
 {
-    (void)engine;
-    return ingot_cpu_matmul(matmul);
+    /* A vector holds half as many f64 as f32. */
+    return ingot_cpu_runs(kind) ? ingot_rates_price(&engine->rates, cost, 2) : INFINITY;
 }
 
-static ingot_error *wait(ingot_engine *engine)
+static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_answer *out)
 {
-    (void)engine;
-    return NULL;
+    *out = INGOT_TAKEN;
+    ingot_error *err = job->routine ? ingot_cpu_matmul(job->routine) : NULL;
+    return err || !job->launch ? err : launch(engine, job->launch);
 }
 
 static void close_engine(ingot_engine *engine)
@@ -168,12 +170,17 @@ static void close_engine(ingot_engine *engine)
     ingot_grid_free_scratch();
 }
 
-ingot_error *ingot_cpu_open(ingot_engine **out)
+ingot_engine *ingot_cpu_open(void)
 {
-    static const ingot_engine_vtable vtable = {launch, matmul, wait, forget, close_engine};
+    static const ingot_engine_vtable vtable = {
+        .price = price, .submit = submit, .forget = forget, .close = close_engine};
     static ingot_engine engine = {
-        &vtable, INGOT_ENGINE_CPU, {INGOT_MAX_OPERANDS, WANTED_ROWS, false}};
+        .vtable = &vtable,
+        .id = INGOT_ENGINE_CPU,
+        .caps = {.max_bindings = INGOT_MAX_OPERANDS, .wanted_rows = WANTED_ROWS},
+        .max_buffer_bytes = SIZE_MAX,
+        .is_unified = true};
     isa = ingot_isa_detect();
-    *out = &engine;
-    return NULL;
+    engine.name = isa->name;
+    return &engine;
 }

@@ -2,7 +2,6 @@
 
 #include <stdatomic.h>
 
-#include "backends/cpu/cpu.h"
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/numeric.h"
@@ -45,14 +44,6 @@ void ingot_grid_free_scratch(void)
     ingot_free(scratch);
     scratch = NULL;
     scratch_capacity = 0;
-}
-
-void ingot_cpu_parallel(int64_t count, void (*body)(void *, int64_t, int64_t), void *context)
-{
-    if (count > 1 && ingot_rt.host.parallel_for)
-        ingot_rt.host.parallel_for(count, body, context);
-    else
-        body(context, 0, count);
 }
 
 static int64_t round_up(int64_t value, int64_t unit)
@@ -231,7 +222,7 @@ ingot_error *ingot_grid_run(const ingot_cpu_code *code, const ingot_launch *laun
             return ingot_error_no_memory();
         scratch_capacity = needed;
     }
-    ingot_cpu_parallel(threads, run_worker, &g);
+    ingot_parallel_for(threads, run_worker, &g);
     if (scratch_capacity > MAX_IDLE_SCRATCH)
         ingot_grid_free_scratch();
     return NULL;

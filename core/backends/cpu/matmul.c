@@ -75,13 +75,13 @@ static void multiply_rows(void *context, int64_t begin, int64_t end)
             multiply_one(gemm, row / gemm->m, row % gemm->m, column);
 }
 
-ingot_error *ingot_cpu_matmul(const ingot_matmul *matmul)
+ingot_error *ingot_cpu_matmul(const ingot_routine *matmul)
 {
     ingot_gemm gemm = {.dtype = matmul->dtype,
-                       .batch = matmul->batch,
-                       .m = matmul->m,
-                       .n = matmul->n,
-                       .k = matmul->k};
+                       .batch = matmul->sizes[INGOT_MATMUL_BATCH],
+                       .m = matmul->sizes[INGOT_MATMUL_M],
+                       .n = matmul->sizes[INGOT_MATMUL_N],
+                       .k = matmul->sizes[INGOT_MATMUL_K]};
     ingot_matrices *matrices[] = {&gemm.out, &gemm.a, &gemm.b};
     for (int i = 2; i >= 0; i--) {
         ingot_error *err =
@@ -94,6 +94,6 @@ ingot_error *ingot_cpu_matmul(const ingot_matmul *matmul)
     }
     if (ingot_rt.host.gemm)
         return ingot_rt.host.gemm(&gemm);
-    ingot_cpu_parallel(gemm.batch * gemm.m, multiply_rows, &gemm);
+    ingot_parallel_for(gemm.batch * gemm.m, multiply_rows, &gemm);
     return NULL;
 }

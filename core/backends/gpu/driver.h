@@ -51,7 +51,7 @@ typedef struct {
     uint32_t group_count, group_size;
 } ingot_gpu_dispatch;
 
-typedef struct {
+typedef struct ingot_gpu_driver {
     const ingot_dialect *dialect;
 
     /* Loads the API and picks its best device. The error says why there is none. */

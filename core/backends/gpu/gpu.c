@@ -1,5 +1,8 @@
 #include "backends/gpu/gpu.h"
 
+#include <math.h>
+
+#include "backends/gpu/residence.h"
 #include "backends/gpu/shader.h"
 #include "base/alloc.h"
 #include "base/dtype.h"
@@ -37,27 +40,6 @@ bool ingot_gpu_mirrors(const ingot_engine *engine)
 bool ingot_gpu_usable(ingot_engine *engine)
 {
     return ingot_queue_usable(&own(engine)->queue) && !own(engine)->queue.retired;
-}
-
-void ingot_gpu_commit(ingot_engine *engine)
-{
-    ingot_queue_commit(&own(engine)->queue);
-}
-
-void ingot_gpu_settle(ingot_engine *engine)
-{
-    ingot_queue_settle(&own(engine)->queue);
-}
-
-void ingot_gpu_download_all(ingot_engine *engine)
-{
-    ingot_gpu_settle(engine);
-    ingot_residence_download_all(&own(engine)->queue);
-}
-
-void ingot_gpu_defer_interrupts(ingot_engine *engine, bool defers)
-{
-    own(engine)->queue.defers_interrupts = defers;
 }
 
 /* Exhaustion and failed inputs are no fault of the dispatch: the CPU copes, or says why. */
@@ -166,37 +148,86 @@ static ingot_answer offer(ingot_gpu *gpu, const ingot_gpu_job *job, bool runs)
     return answer;
 }
 
-ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_gpu_job *job)
+static ingot_answer offer_job(ingot_engine *engine, const ingot_job *job, bool runs)
 {
-    return offer(own(engine), job, true);
+    const ingot_routine *routine = job->routine;
+    ingot_matmul matmul;
+    if (routine) {
+        const int64_t *sizes = routine->sizes;
+        matmul = (ingot_matmul){routine->dtype, sizes[0], sizes[1], sizes[2], .k = sizes[3]};
+        memcpy((void *)matmul.memories, (const void *)routine->memories, sizeof matmul.memories);
+        memcpy(matmul.layouts, routine->layouts, sizeof matmul.layouts);
+    }
+    return offer(own(engine),
+                 &(ingot_gpu_job){routine ? &matmul : NULL, job->launch,
+                                  .keeps_product = !job->drops_result},
+                 runs);
 }
 
-ingot_answer ingot_gpu_prepare(ingot_engine *engine, const ingot_gpu_job *job)
+static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_answer *out)
 {
-    return offer(own(engine), job, false);
+    *out = offer_job(engine, job, true);
+    return NULL;
 }
 
-static ingot_error *insist(ingot_engine *engine, const ingot_gpu_job *job)
+static ingot_answer prepare(ingot_engine *engine, const ingot_job *job)
 {
-    if (ingot_gpu_offer(engine, job) == INGOT_TAKEN)
-        return NULL;
-    return ingot_error_new(INGOT_ERROR_ENGINE, "the GPU could not run a %s",
-                           job->matmul ? "matmul" : "kernel");
+    return offer_job(engine, job, false);
 }
 
-static ingot_error *run_launch(ingot_engine *engine, const ingot_launch *launch)
+static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cost)
 {
-    return insist(engine, &(ingot_gpu_job){.launch = launch});
+    /* Most GPUs have few units for f64. Each thread that scatters goes through its whole row. */
+    const double f64_slowdown = 16;
+    const double scattered_point_s = 30e-9;
+    if ((kind != INGOT_KIND_LOOP && kind != INGOT_KIND_MATMUL) || !ingot_gpu_usable(engine) ||
+        (cost->is_f64 && !ingot_gpu_get_facts(engine)->has_f64))
+        return INFINITY;
+    return ingot_rates_price(&engine->rates, cost, f64_slowdown) +
+           cost->scattered * scattered_point_s;
 }
 
-static ingot_error *run_matmul(ingot_engine *engine, const ingot_matmul *matmul)
+/* The copies that let a job survive a failure: see journal.h and queue.h. */
+static double price_store(const ingot_engine *engine, double bytes, bool updates)
 {
-    return insist(engine, &(ingot_gpu_job){.matmul = matmul, .keeps_product = true});
+    const ingot_queue *queue = &((const ingot_gpu *)engine)->queue;
+    double saving = 2 * bytes * queue->fallback(INGOT_KIND_LOOP)->rates.byte;
+    double mirroring = engine->rates.copy + bytes * engine->rates.copied_byte;
+    return (updates ? saving : 0) + (queue->mirrors ? mirroring : 0);
 }
 
-static ingot_error *wait_for_all(ingot_engine *engine)
+static void commit(ingot_engine *engine)
 {
-    return ingot_queue_drain(&own(engine)->queue);
+    ingot_queue_commit(&own(engine)->queue);
+}
+
+static ingot_fence fence(ingot_engine *engine, const ingot_memory *memory, ingot_access access)
+{
+    return memory ? ingot_residence_fence(memory, access) : ingot_queue_newest(&own(engine)->queue);
+}
+
+static ingot_fence fence_for_room(ingot_engine *engine)
+{
+    return ingot_queue_fence_for_room(&own(engine)->queue);
+}
+
+static bool has_passed(ingot_engine *engine, ingot_fence batch)
+{
+    return ingot_queue_poll(&own(engine)->queue, batch);
+}
+
+static ingot_error *take_failure(ingot_engine *engine)
+{
+    ingot_error *err = own(engine)->queue.unreported;
+    own(engine)->queue.unreported = NULL;
+    return err;
+}
+
+/* A child can neither wait for the GPU nor copy from it. */
+static void before_fork(ingot_engine *engine)
+{
+    ingot_queue_settle(&own(engine)->queue);
+    ingot_residence_download_all(&own(engine)->queue);
 }
 
 static void forget(ingot_engine *engine, ingot_kernel *kernel)
@@ -221,11 +252,25 @@ static void close_gpu(ingot_engine *engine)
     ingot_free(gpu);
 }
 
-static const ingot_engine_vtable vtable = {.launch = run_launch,
-                                           .matmul = run_matmul,
-                                           .wait = wait_for_all,
+static const ingot_device_vtable device_vtable = {.prepare = prepare,
+                                                  .commit = commit,
+                                                  .fence = fence,
+                                                  .fence_for_room = fence_for_room,
+                                                  .has_passed = has_passed,
+                                                  .take_failure = take_failure,
+                                                  .before_fork = before_fork,
+                                                  .price_store = price_store,
+                                                  .give_to_host = ingot_residence_for_host,
+                                                  .locate = ingot_residence_locate,
+                                                  .discard = ingot_residence_discard,
+                                                  .recycle = ingot_residence_recycle,
+                                                  .detach = ingot_residence_end};
+
+static const ingot_engine_vtable vtable = {.price = price,
+                                           .submit = submit,
                                            .forget = forget,
-                                           .close = close_gpu};
+                                           .close = close_gpu,
+                                           .device = &device_vtable};
 
 static ingot_error *check_limits(const ingot_gpu_facts *facts)
 {
@@ -237,7 +282,8 @@ static ingot_error *check_limits(const ingot_gpu_facts *facts)
                            INGOT_GPU_GROUP, INGOT_GPU_GROUP_MEMORY);
 }
 
-ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine **out)
+ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine *(*fallback)(ingot_kind),
+                            ingot_engine **out)
 {
     *out = NULL;
     if (ingot_rt.forked)
@@ -246,6 +292,8 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine **out
     if (!gpu)
         return ingot_error_no_memory();
     gpu->options = *options;
+    gpu->queue.engine = &gpu->engine;
+    gpu->queue.fallback = fallback;
     gpu->queue.driver = options->driver;
     gpu->queue.batch_work = batch_work;
     gpu->has_simd_matrix = options->driver->dialect->has_simd_matrix;
@@ -258,6 +306,9 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine **out
     gpu->engine =
         (ingot_engine){.vtable = &vtable,
                        .id = options->id,
+                       .name = facts->name,
+                       .max_buffer_bytes = facts->max_buffer_bytes,
+                       .is_unified = facts->share_alignment != 0,
                        .caps = {.max_bindings = facts->max_bindings,
                                 .wanted_rows = ingot_wanted_threads(facts) / THREADS_PER_ROW,
                                 .has_epilogues = true}};

@@ -228,27 +228,26 @@ static void rewind_memory(ingot_residence *residence, const ingot_error *cause)
 static ingot_error *run_slices(ingot_engine *cpu, ingot_matmul matmul, int64_t whole_k)
 {
     int64_t full = --matmul.batch;
-    ingot_error *err = full ? cpu->vtable->matmul(cpu, &matmul) : NULL;
+    ingot_error *err = full ? ingot_run_matmul(cpu, &matmul) : NULL;
     matmul.batch = 1;
     matmul.k = whole_k - full * matmul.k;
     for (int i = 0; i < 3; i++)
         matmul.layouts[i].offset += full * matmul.layouts[i].strides[0];
-    return err ? err : cpu->vtable->matmul(cpu, &matmul);
+    return err ? err : ingot_run_matmul(cpu, &matmul);
 }
 
-static void run_entry(const ingot_journal_entry *entry, const ingot_error *cause)
+static void run_entry(ingot_engine *cpu, const ingot_journal_entry *entry, const ingot_error *cause)
 {
-    ingot_engine *cpu = ingot_engine_get(INGOT_ENGINE_CPU);
     ingot_memory *product = entry->matmul.memories[0];
     ingot_error *err = NULL;
     if (product)
         err = entry->whole_k ? run_slices(cpu, entry->matmul, entry->whole_k)
-                             : cpu->vtable->matmul(cpu, &entry->matmul);
+                             : ingot_run_matmul(cpu, &entry->matmul);
     if (err)
         ingot_queue_fail(product->residence, cause);
     const ingot_kernel *kernel = entry->launch.kernel;
     if (kernel && !err)
-        err = cpu->vtable->launch(cpu, &entry->launch);
+        err = ingot_engine_run(cpu, &(ingot_job){.launch = &entry->launch});
     for (int b = 0; err && kernel && b < kernel->ir.binding_count; b++)
         if (kernel->ir.stored_bindings >> b & 1)
             ingot_queue_fail(entry->launch.memories[b]->residence, cause);
@@ -264,5 +263,5 @@ void ingot_journal_replay(ingot_queue *queue, const ingot_error *cause)
     const ingot_journal_entry *entry = queue->journal.first;
     ingot_journal_empty(queue);
     for (; entry; entry = entry->next)
-        run_entry(entry, cause);
+        run_entry(queue->fallback(INGOT_KIND_LOOP), entry, cause);
 }

@@ -9,7 +9,7 @@
 #ifndef INGOT_GPU_JOURNAL_H
 #define INGOT_GPU_JOURNAL_H
 
-#include "engine/engine.h"
+#include "backends/gpu/source.h"
 
 typedef struct ingot_queue ingot_queue;
 typedef struct ingot_journal_entry ingot_journal_entry;

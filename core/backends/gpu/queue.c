@@ -9,9 +9,7 @@ enum {
     FORGIVEN_AFTER = 1000, /* unless so many batches end well between two of them */
 };
 
-/* Ctrl-C ends a wait only when a batch has taken this long. Otherwise the host sees it as soon as
- * the call returns. */
-static const double grace_s = 1;
+/* Between two looks at the timeout. */
 static const double slice_s = 0.05;
 
 void ingot_queue_fail(ingot_residence *residence, const ingot_error *cause)
@@ -51,29 +49,27 @@ bool ingot_queue_usable(ingot_queue *queue)
     return !queue->lost;
 }
 
-/* Returns false if Ctrl-C came first. A batch that ends badly sets *failure. */
-static bool finish_oldest(ingot_queue *queue, bool interruptible, ingot_error **failure)
+/* Returns false if it is still running after `timeout_s`. A batch that ends badly sets *failure. */
+static bool finish_oldest(ingot_queue *queue, double timeout_s, ingot_error **failure)
 {
-    for (double start = ingot_waking_seconds();;) {
-        bool finished = false;
-        ingot_error *err = queue->driver->finish(queue->device, slice_s, &finished);
-        if (finished) {
-            queue->finished++;
-            *failure = err;
-            return true;
-        }
-        double waited = ingot_waking_seconds() - start;
-        if (!err && waited > ingot_rt.settings.gpu_timeout_s)
-            err = ingot_error_new(INGOT_ERROR_ENGINE,
-                                  "%s did not answer within %g s (INGOT_GPU_TIMEOUT)",
-                                  queue->device->facts.name, ingot_rt.settings.gpu_timeout_s);
-        if (err) {
-            ingot_queue_lose(queue, err);
-            return true;
-        }
-        if (interruptible && waited > grace_s && ingot_interrupted())
-            return false;
+    if (!queue->waiting_since)
+        queue->waiting_since = ingot_waking_seconds();
+    bool finished = false;
+    ingot_error *err = queue->driver->finish(queue->device, timeout_s, &finished);
+    if (finished) {
+        queue->finished++;
+        queue->waiting_since = 0;
+        *failure = err;
+        return true;
     }
+    if (!err && ingot_waking_seconds() - queue->waiting_since > ingot_rt.settings.gpu_timeout_s)
+        err =
+            ingot_error_new(INGOT_ERROR_ENGINE, "%s did not answer within %g s (INGOT_GPU_TIMEOUT)",
+                            queue->device->facts.name, ingot_rt.settings.gpu_timeout_s);
+    if (!err)
+        return false;
+    ingot_queue_lose(queue, err);
+    return true;
 }
 
 bool ingot_queue_is_suspect(const ingot_queue *queue)
@@ -99,7 +95,7 @@ void ingot_queue_recover(ingot_queue *queue, uint64_t batch, ingot_error *cause)
     ingot_queue_commit(queue);
     while (!queue->lost && queue->finished < queue->committed) {
         ingot_error *later = NULL;
-        finish_oldest(queue, false, &later);
+        finish_oldest(queue, slice_s, &later);
         ingot_error_free(later);
     }
     count_strike(queue, cause);
@@ -133,13 +129,13 @@ static void become_idle(ingot_queue *queue)
     ingot_journal_empty(queue);
 }
 
-static bool wait_for(ingot_queue *queue, uint64_t batch, bool interruptible)
+static bool wait_for(ingot_queue *queue, uint64_t batch, double timeout_s)
 {
     if (batch > queue->committed)
         ingot_queue_commit(queue);
     while (ingot_queue_usable(queue) && queue->finished < batch) {
         ingot_error *failure = NULL;
-        if (!finish_oldest(queue, interruptible, &failure))
+        if (!finish_oldest(queue, timeout_s, &failure))
             return false;
         if (failure)
             ingot_queue_recover(queue, queue->finished, failure);
@@ -151,14 +147,19 @@ static bool wait_for(ingot_queue *queue, uint64_t batch, bool interruptible)
 
 void ingot_queue_wait(ingot_queue *queue, uint64_t batch)
 {
-    wait_for(queue, batch, false);
+    while (!wait_for(queue, batch, slice_s))
+        ;
 }
 
-ingot_error *ingot_queue_wait_for_host(ingot_queue *queue, uint64_t batch)
+bool ingot_queue_poll(ingot_queue *queue, uint64_t batch)
 {
-    if (wait_for(queue, batch, !queue->defers_interrupts))
-        return NULL;
-    return ingot_error_new(INGOT_ERROR_ENGINE, "interrupted while waiting for the GPU");
+    return wait_for(queue, batch, 0);
+}
+
+uint64_t ingot_queue_fence_for_room(const ingot_queue *queue)
+{
+    uint64_t newest = ingot_queue_newest(queue);
+    return newest >= INGOT_GPU_MAX_BATCHES ? newest + 1 - INGOT_GPU_MAX_BATCHES : 0;
 }
 
 void ingot_queue_make_room(ingot_queue *queue, double work)
@@ -184,14 +185,4 @@ bool ingot_queue_settle(ingot_queue *queue)
 {
     ingot_queue_wait(queue, ingot_queue_newest(queue));
     return ingot_queue_usable(queue);
-}
-
-ingot_error *ingot_queue_drain(ingot_queue *queue)
-{
-    ingot_error *err = ingot_queue_wait_for_host(queue, ingot_queue_newest(queue));
-    if (!err) {
-        err = queue->unreported;
-        queue->unreported = NULL;
-    }
-    return err;
 }

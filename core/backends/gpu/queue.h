@@ -16,12 +16,15 @@
 #include "engine/memory.h"
 
 struct ingot_queue {
+    ingot_engine *engine;
+    ingot_engine *(*fallback)(ingot_kind); /* as given to ingot_gpu_open */
     const ingot_gpu_driver *driver;
     ingot_gpu_device *device;
     uint64_t committed, finished; /* counts of batches; the open one is number committed + 1 */
     int open_dispatches;
     double open_work, batch_work; /* so far and at most, as gpu/pieces.h counts it */
-    bool defers_interrupts, mirrors;
+    double waiting_since;         /* for the oldest batch, by ingot_waking_seconds; or 0 */
+    bool mirrors;
     ingot_journal journal;
     ingot_residence *residences;
     size_t bytes_held;
@@ -79,14 +82,14 @@ void ingot_queue_commit(ingot_queue *queue);
 /* Waits until a batch has ended, in whatever way. */
 void ingot_queue_wait(ingot_queue *queue, uint64_t batch);
 
-/* The same, but Ctrl-C may end it, which is the only error. */
-ingot_error *ingot_queue_wait_for_host(ingot_queue *queue, uint64_t batch);
+/* Whether it has, without waiting. */
+bool ingot_queue_poll(ingot_queue *queue, uint64_t batch);
+
+/* The batch that must end before another may be opened, or 0. */
+uint64_t ingot_queue_fence_for_room(const ingot_queue *queue);
 
 /* Waits for all batches. True if the device is then idle and usable. */
 bool ingot_queue_settle(ingot_queue *queue);
-
-/* Waits for all batches, and hands over any failure that nobody has seen. */
-ingot_error *ingot_queue_drain(ingot_queue *queue);
 
 /* residence.c; gpu/residence.h declares the host's side. */
 

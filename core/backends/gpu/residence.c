@@ -39,9 +39,11 @@ void ingot_residence_download_all(ingot_queue *queue)
             ingot_residence_download(r);
 }
 
-/* The batch that must end before the host uses the memory. */
-static uint64_t last_obstacle(const ingot_residence *residence, bool reads, bool writes)
+ingot_fence ingot_residence_fence(const ingot_memory *memory, ingot_access access)
 {
+    const ingot_residence *residence = memory->residence;
+    bool reads = access != INGOT_OVERWRITE;
+    bool writes = access != INGOT_READ;
     if (ingot_journal_holds(residence, writes))
         return ingot_queue_newest(residence->queue);
     bool syncs = residence->host_is_stale && !residence->queue->device->facts.is_coherent;
@@ -56,9 +58,7 @@ ingot_error *ingot_residence_for_host(ingot_memory *memory, ingot_access access)
     ingot_queue *queue = residence->queue;
     bool reads = access != INGOT_OVERWRITE;
     bool writes = access != INGOT_READ;
-    ingot_error *err = ingot_queue_wait_for_host(queue, last_obstacle(residence, reads, writes));
-    if (err)
-        return err;
+    ingot_queue_wait(queue, ingot_residence_fence(memory, access));
     if (reads && residence->host_is_stale && !memory->failure && ingot_queue_usable(queue))
         ingot_residence_download(residence);
     if (memory->failure && (reads || ingot_residence_is_unsafe(residence))) {
@@ -105,6 +105,7 @@ bool ingot_residence_end(ingot_memory *memory)
         residence->next->previous = residence->previous;
     ingot_free(residence);
     memory->residence = NULL;
+    memory->device = NULL;
     return host_is_free;
 }
 
@@ -120,14 +121,12 @@ void ingot_residence_evict_all(ingot_queue *queue)
     }
 }
 
-ingot_whereabouts ingot_residence_find(const ingot_memory *memory)
+ingot_location ingot_residence_locate(const ingot_memory *memory)
 {
     const ingot_residence *residence = memory->residence;
-    if (!residence)
-        return (ingot_whereabouts){.on_host = true, .on_device = memory->blank};
-    return (ingot_whereabouts){.on_host = !residence->host_is_stale,
-                               .on_device = !residence->device_is_stale,
-                               .in_use = residence->last_write > residence->queue->finished};
+    return (ingot_location){.on_host = !residence->host_is_stale,
+                            .on_device = !residence->device_is_stale,
+                            .in_use = residence->last_write > residence->queue->finished};
 }
 
 static ingot_error *allocate(ingot_queue *queue, ingot_memory *memory, ingot_residence *residence)
@@ -167,6 +166,7 @@ static ingot_error *begin_residence(ingot_queue *queue, ingot_memory *memory)
     if (residence->next)
         residence->next->previous = residence;
     queue->residences = memory->residence = residence;
+    memory->device = queue->engine;
     queue->bytes_held += memory->capacity;
     return NULL;
 }

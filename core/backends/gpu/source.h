@@ -14,6 +14,33 @@ enum {
     INGOT_GPU_MAX_BINDINGS = INGOT_MAX_OPERANDS + 3,
 };
 
+typedef struct {
+    ingot_dtype dtype; /* may be complex */
+    int64_t batch, m, n, k;
+    ingot_memory *memories[3];
+    ingot_layout layouts[3];
+} ingot_matmul;
+
+typedef struct {
+    const ingot_matmul *matmul;
+    const ingot_launch *launch;
+    bool keeps_product; /* the matmul's result is stored */
+    int64_t whole_k;    /* if not 0, the matmul's batch is slices of one sum, which ends here */
+} ingot_gpu_job;
+
+static inline ingot_error *ingot_run_matmul(ingot_engine *engine, const ingot_matmul *matmul)
+{
+    ingot_routine routine = {INGOT_KIND_MATMUL,
+                             matmul->dtype,
+                             (int64_t[]){matmul->batch, matmul->m, matmul->n, matmul->k},
+                             3,
+                             1,
+                             matmul->memories,
+                             matmul->layouts,
+                             NULL};
+    return ingot_engine_run(engine, &(ingot_job){.routine = &routine});
+}
+
 /* A matmul's block of results for one group. */
 typedef enum {
     INGOT_TILE_NONE, /* not a matmul */

@@ -101,14 +101,14 @@ static ingot_verdict compare(const trial *t)
     return found;
 }
 
-static ingot_error *run_on_cpu(ingot_mock *mock, uint64_t seed, ingot_fill fill)
+static ingot_error *run_on_cpu(const trial *t, ingot_mock *mock, uint64_t seed, ingot_fill fill)
 {
-    ingot_engine *cpu = ingot_engine_get(INGOT_ENGINE_CPU);
+    ingot_engine *cpu = t->gpu->queue.fallback(INGOT_KIND_LOOP);
     ingot_error *err = ingot_mock_fill(mock, seed, fill);
     if (!err && mock->job.matmul)
-        err = cpu->vtable->matmul(cpu, mock->job.matmul);
+        err = ingot_run_matmul(cpu, mock->job.matmul);
     if (!err && mock->job.launch)
-        err = cpu->vtable->launch(cpu, mock->job.launch);
+        err = ingot_engine_run(cpu, &(ingot_job){.launch = mock->job.launch});
     return err;
 }
 
@@ -134,16 +134,16 @@ static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
 /* Leaves found->count at 0 if rounding explains what was found. */
 static ingot_error *attempt(const trial *t, uint64_t seed, ingot_verdict *found)
 {
-    ingot_error *err = run_on_cpu(t->expected, seed, INGOT_FILL_EXACT);
+    ingot_error *err = run_on_cpu(t, t->expected, seed, INGOT_FILL_EXACT);
     if (!err && t->flushed)
-        err = run_on_cpu(t->flushed, seed, INGOT_FILL_FLUSHED);
+        err = run_on_cpu(t, t->flushed, seed, INGOT_FILL_FLUSHED);
     err = err ? err : run_on_gpu(t, seed);
     if (err)
         return err;
     *found = compare(t);
     if (!found->count || t->tolerance == 0)
         return NULL;
-    err = run_on_cpu(t->actual, seed, INGOT_FILL_NUDGED);
+    err = run_on_cpu(t, t->actual, seed, INGOT_FILL_NUDGED);
     if (!err && found->count <= SENSITIVITY_FACTOR * compare(t).count)
         found->count = 0;
     return err;

@@ -3,11 +3,10 @@
  * A driver may crash or hang, and loading one takes time, so the host process loads none until a
  * report says that it is worth it. The child is the program ingot-probe, which lies beside the
  * library. Reports are cached by what can be told about the drivers without loading them. */
-#ifndef INGOT_GPU_PROBE_H
-#define INGOT_GPU_PROBE_H
+#ifndef INGOT_PROBE_H
+#define INGOT_PROBE_H
 
-#include "backends/gpu/gpu.h"
-#include "engine/rates.h"
+#include "engine/engine.h"
 
 typedef enum {
     INGOT_PROBE_FAILED,
@@ -31,8 +30,7 @@ typedef struct {
     bool ignores_cache;
 } ingot_probe_request;
 
-/* By engine. Tests put other drivers here, and another child in the place of ingot-probe. */
-extern const ingot_gpu_driver *ingot_gpu_drivers[INGOT_ENGINE_COUNT];
+/* Tests put another child in the place of ingot-probe. */
 extern const char *ingot_probe_program;
 
 void ingot_probe(ingot_probe_request request, ingot_probe_report *out);

@@ -1,4 +1,4 @@
-/* patch.c: adds only the slice, when a tensor of zeros with one slice set is added to a total.
+/* shrink.c: adds only the slice, when a tensor of zeros with one slice set is added to a total.
  *
  * That is the gradient of `x[:, t]`. In a loop over t, whole tensors would cost the square of the
  * length. Adding zeros does one thing: it turns -0 into +0. So the sums stay whole until the total

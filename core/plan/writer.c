@@ -1,16 +1,16 @@
-/* sketch.c: writing new drafts. */
+/* writer.c: writing new drafts. */
 #include "base/dtype.h"
 #include "plan/draft.h"
 
-void ingot_sketch_start(ingot_sketch *sketch, const ingot_box *box)
+void ingot_writer_start(ingot_draft_writer *writer, const ingot_box *box)
 {
-    sketch->draft = (ingot_draft){.box = *box, .instrs = sketch->instrs, .uses = sketch->uses};
-    sketch->overflowed = false;
+    writer->draft = (ingot_draft){.box = *box, .instrs = writer->instrs, .uses = writer->uses};
+    writer->overflowed = false;
 }
 
-ingot_value ingot_sketch_add(ingot_sketch *sketch, ingot_instr instr)
+ingot_value ingot_writer_add(ingot_draft_writer *writer, ingot_instr instr)
 {
-    ingot_draft *draft = &sketch->draft;
+    ingot_draft *draft = &writer->draft;
     if (instr.opcode == INGOT_REDUCE &&
         ingot_box_rows(&draft->box) == ingot_box_points(&draft->box))
         return instr.args[0];
@@ -23,52 +23,52 @@ ingot_value ingot_sketch_add(ingot_sketch *sketch, ingot_instr instr)
             memcmp(draft->instrs[i].args, instr.args, sizeof instr.args) == 0)
             return (ingot_value)i;
     if (draft->instr_count == INGOT_MAX_INSTRS) {
-        sketch->overflowed = true;
+        writer->overflowed = true;
         return 0;
     }
     draft->instrs[draft->instr_count] = instr;
     return (ingot_value)draft->instr_count++;
 }
 
-static int add_use(ingot_sketch *sketch, const ingot_use *use)
+static int add_use(ingot_draft_writer *writer, const ingot_use *use)
 {
-    ingot_draft *draft = &sketch->draft;
+    ingot_draft *draft = &writer->draft;
     for (int u = 0; u < draft->use_count && !use->writes; u++)
         if (draft->uses[u].slot == use->slot && !draft->uses[u].writes &&
             ingot_same_elements(&draft->uses[u], use, draft->box.rank))
             return u;
-    if (draft->use_count == sizeof sketch->uses / sizeof *sketch->uses) {
-        sketch->overflowed = true;
+    if (draft->use_count == sizeof writer->uses / sizeof *writer->uses) {
+        writer->overflowed = true;
         return 0;
     }
     draft->uses[draft->use_count] = *use;
     return draft->use_count++;
 }
 
-static ingot_value add_access(ingot_sketch *sketch, ingot_use use, ingot_value stored)
+static ingot_value add_access(ingot_draft_writer *writer, ingot_use use, ingot_value stored)
 {
     use.writes = stored != INGOT_NO_VALUE;
     use.covers &= use.writes;
-    return ingot_sketch_add(sketch, (ingot_instr){.opcode = use.writes ? INGOT_STORE : INGOT_LOAD,
+    return ingot_writer_add(writer, (ingot_instr){.opcode = use.writes ? INGOT_STORE : INGOT_LOAD,
                                                   .type = ingot_value_type(use.dtype),
                                                   .args = {stored, INGOT_NO_VALUE, INGOT_NO_VALUE},
-                                                  .ref = add_use(sketch, &use)});
+                                                  .ref = add_use(writer, &use)});
 }
 
-ingot_value ingot_sketch_load(ingot_sketch *sketch, const ingot_use *use)
+ingot_value ingot_writer_load(ingot_draft_writer *writer, const ingot_use *use)
 {
-    return add_access(sketch, *use, INGOT_NO_VALUE);
+    return add_access(writer, *use, INGOT_NO_VALUE);
 }
 
-void ingot_sketch_store(ingot_sketch *sketch, const ingot_use *use, ingot_value value)
+void ingot_writer_store(ingot_draft_writer *writer, const ingot_use *use, ingot_value value)
 {
-    add_access(sketch, *use, value);
+    add_access(writer, *use, value);
 }
 
-void ingot_copier_start(ingot_copier *copier, ingot_sketch *sketch, const ingot_draft *source,
+void ingot_copier_start(ingot_copier *copier, ingot_draft_writer *writer, const ingot_draft *source,
                         const ingot_dim_map *map)
 {
-    copier->sketch = sketch;
+    copier->writer = writer;
     copier->source = source;
     copier->map = map;
     for (int i = 0; i < source->instr_count; i++)
@@ -86,9 +86,9 @@ ingot_value ingot_copy_value(ingot_copier *copier, ingot_value value)
         ingot_use use = copier->source->uses[instr.ref];
         if (copier->map)
             ingot_dim_map_apply(copier->map, &use);
-        instr.ref = add_use(copier->sketch, &use);
+        instr.ref = add_use(copier->writer, &use);
     }
-    copier->copies[value] = ingot_sketch_add(copier->sketch, instr);
+    copier->copies[value] = ingot_writer_add(copier->writer, instr);
     return copier->copies[value];
 }
 
@@ -99,9 +99,9 @@ void ingot_copy_stores(ingot_copier *copier)
             ingot_copy_value(copier, (ingot_value)i);
 }
 
-bool ingot_sketch_keep(const ingot_sketch *sketch, ingot_arena *arena, ingot_draft *out)
+bool ingot_writer_keep(const ingot_draft_writer *writer, ingot_arena *arena, ingot_draft *out)
 {
-    ingot_draft kept = sketch->draft;
+    ingot_draft kept = writer->draft;
     kept.instrs =
         ingot_arena_copy(arena, kept.instrs, (size_t)kept.instr_count, sizeof *kept.instrs);
     kept.uses = ingot_arena_copy(arena, kept.uses, (size_t)kept.use_count, sizeof *kept.uses);

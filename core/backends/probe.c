@@ -1,4 +1,4 @@
-#include "backends/gpu/probe.h"
+#include "backends/probe.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -7,21 +7,19 @@
 #include <sys/utsname.h>
 #include <time.h>
 
+#include "backends/gpu/gpu.h"
+#include "backends/registry.h"
 #include "base/cache.h"
 #include "base/error.h"
 #include "base/process.h"
 #include "base/runtime.h"
-#include "engine/engines.h"
+#include "engine/rates.h"
 
 enum { RETRY_AFTER_S = 24 * 60 * 60 };
 
 /* The report's bytes follow it in hexadecimal, among whatever the driver prints. */
 static const char marker[] = "ingot-probe report: ";
 
-const ingot_gpu_driver *ingot_gpu_drivers[INGOT_ENGINE_COUNT] = {
-    [INGOT_ENGINE_METAL] = &ingot_metal_driver,
-    [INGOT_ENGINE_OPENCL] = &ingot_opencl_driver,
-};
 const char *ingot_probe_program;
 
 static char beside_library[INGOT_CACHE_PATH_MAX];
@@ -144,7 +142,7 @@ static ingot_error *examine(ingot_engine_id id, bool surveys)
 {
     ingot_engine *gpu = NULL;
     own_report.outcome = INGOT_PROBE_ABSENT;
-    ingot_error *err = ingot_engines_attach(
+    ingot_error *err = ingot_registry_attach(
         &(ingot_gpu_options){.id = id, .driver = ingot_gpu_drivers[id], .patient = true}, NULL,
         &gpu);
     if (err)

@@ -1,0 +1,113 @@
+/* cache.c: keeps the plans that were used most recently. */
+#include "backends/registry.h"
+#include "base/error.h"
+#include "base/runtime.h"
+#include "exec/place.h"
+
+enum {
+    BUCKETS = 1024,
+    MAX_CACHED_NODES = 1 << 15, /* plans take memory roughly in proportion to their nodes */
+    PLAN_OVERHEAD = 8,          /* in nodes */
+    MAX_KERNELS = 4096,
+    MAX_KERNEL_INSTRS = 1 << 17,
+};
+
+static ingot_cached_plan *buckets[BUCKETS];
+static ingot_cached_plan *newest, *oldest;
+static int cached_nodes;
+
+static void leave_recency_list(ingot_cached_plan *cached)
+{
+    *(cached->newer ? &cached->newer->older : &newest) = cached->older;
+    *(cached->older ? &cached->older->newer : &oldest) = cached->newer;
+}
+
+static void evict_oldest(void)
+{
+    ingot_cached_plan *cached = oldest;
+    ingot_cached_plan **place = &buckets[cached->key.low % BUCKETS];
+    while (*place != cached)
+        place = &(*place)->next_in_bucket;
+    *place = cached->next_in_bucket;
+    leave_recency_list(cached);
+    cached_nodes -= cached->plan->node_count + PLAN_OVERHEAD;
+    ingot_plan_free(cached->plan);
+    ingot_free(cached);
+}
+
+void ingot_exec_clear(void)
+{
+    while (oldest)
+        evict_oldest();
+    ingot_registry_clear_kernels();
+}
+
+static ingot_error *build(const ingot_batch *batch, const ingot_target *target, ingot_hash key,
+                          ingot_cached_plan **out)
+{
+    if (ingot_kernel_count() > MAX_KERNELS || ingot_kernel_instr_count() > MAX_KERNEL_INSTRS)
+        ingot_exec_clear();
+    while (oldest && cached_nodes + batch->node_count > MAX_CACHED_NODES)
+        evict_oldest();
+    const ingot_plan *plan = NULL;
+    ingot_error *err = ingot_plan_build(batch, target, &plan);
+    if (err)
+        return err;
+    ingot_cached_plan *cached = ingot_alloc(sizeof *cached + (size_t)plan->step_count);
+    if (!cached) {
+        ingot_plan_free(plan);
+        return ingot_error_no_memory();
+    }
+    ingot_cached_plan **bucket = &buckets[key.low % BUCKETS];
+    *cached = (ingot_cached_plan){
+        .plan = plan, .on_gpu = (bool *)(cached + 1), .key = key, .next_in_bucket = *bucket};
+    *out = *bucket = cached;
+    cached_nodes += plan->node_count + PLAN_OVERHEAD;
+    ingot_rt.stats.plans_built++;
+    return NULL;
+}
+
+static ingot_hash key_of(const ingot_batch *batch, const ingot_target *target)
+{
+    ingot_hash key = batch->key;
+    ingot_hash_word(&key, (uint64_t)target->caps.max_bindings << 1 | target->caps.has_epilogues);
+    ingot_hash_word(&key, (uint64_t)target->caps.wanted_rows);
+    if (target->decomposed)
+        ingot_hash_bytes(&key, target->decomposed, (size_t)batch->node_count);
+    return key;
+}
+
+static ingot_error *find_or_build(const ingot_batch *batch, const ingot_target *target,
+                                  ingot_cached_plan **out)
+{
+    ingot_hash key = key_of(batch, target);
+    ingot_cached_plan *cached = buckets[key.low % BUCKETS];
+    while (cached && !ingot_hash_equal(cached->key, key))
+        cached = cached->next_in_bucket;
+    if (cached) {
+        leave_recency_list(cached);
+    } else {
+        ingot_error *err = build(batch, target, key, &cached);
+        if (err)
+            return err;
+    }
+    cached->newer = NULL;
+    cached->older = newest;
+    *(newest ? &newest->newer : &oldest) = cached;
+    *out = newest = cached;
+    return NULL;
+}
+
+ingot_error *ingot_exec_prepare(const ingot_request *request, ingot_cached_plan **out)
+{
+    *out = NULL;
+    bool *decomposed = NULL;
+    ingot_error *err = ingot_place_nodes(request, &decomposed);
+    const ingot_engine *gpu = ingot_registry_gpu();
+    /* A GPU's limits are the tighter, and the CPU can run whatever keeps to them. */
+    ingot_target target = {(gpu ? gpu : ingot_registry_fallback(INGOT_KIND_LOOP))->caps,
+                           decomposed};
+    err = err ? err : find_or_build(request->batch, &target, out);
+    ingot_free(decomposed);
+    return !err && ingot_opens_gpu_for((*out)->plan) ? ingot_exec_prepare(request, out) : err;
+}

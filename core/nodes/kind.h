@@ -1,0 +1,32 @@
+/* kind.h: what the planner and the executor know of a kind of routine, which is all that they need.
+ * Each row of engine/kinds.h has one of these, in the file of its name. */
+#ifndef INGOT_KIND_H
+#define INGOT_KIND_H
+
+#include "nodes/builder.h"
+
+typedef struct {
+    /* Of a kernel made for it, beside moving its operands. */
+    double (*multiply_adds)(const ingot_node *);
+
+    /* Builds it from loops and matmuls, for an engine that has no such kernel. NULL if it cannot
+     * be.
+     */
+    void (*decompose)(ingot_builder *, const ingot_node *);
+    /* The elements of the decomposition's temporaries that are larger than its operands. */
+    double (*temporary_elements)(const ingot_node *);
+
+    /* The elements of its one result, if it can hand them in order to an epilogue. May be NULL. */
+    int64_t (*epilogue_points)(const ingot_node *);
+} ingot_kind_info;
+
+#define INGOT_DECLARE_KIND(id, name) extern const ingot_kind_info ingot_##name##_kind;
+INGOT_ROUTINE_KINDS(INGOT_DECLARE_KIND)
+#undef INGOT_DECLARE_KIND
+
+/* A loop's has only NULLs: its cost is its kernel's. */
+extern const ingot_kind_info *const ingot_kinds[INGOT_KIND_COUNT];
+
+ingot_cost ingot_routine_cost(const ingot_node *node);
+
+#endif
