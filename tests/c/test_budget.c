@@ -75,7 +75,7 @@ static void test_plans_and_kernels_are_bounded(void)
     stop_ingot();
 }
 
-enum { MIB = 1 << 20 };
+enum { MIB = 1 << 20, SLACK_MIB = 24 };
 
 /* Holds `total` MiB at once in blocks of `each`, which then go to the pool. Nothing is touched. */
 static void use_blocks(int total, int each)
@@ -92,13 +92,26 @@ static void test_a_new_phase_does_not_grow_the_pool(void)
     start_ingot("INGOT_MEMORY_LIMIT", "4 GiB");
     use_blocks(640, 8);
     use_blocks(160, 10);
-    CHECK(current_stats().bytes_reserved <= (int64_t)(640 + 32 + 160 / 8) * MIB);
+    CHECK(current_stats().bytes_reserved <= (int64_t)(640 + SLACK_MIB) * MIB);
     stop_ingot();
 }
 
-static void test_a_loop_earns_room_for_all_its_sizes(void)
+static void test_blocks_of_different_sizes_share_memory(void)
 {
     start_ingot("INGOT_MEMORY_LIMIT", "4 GiB");
+    use_blocks(256, 256);
+    int64_t before = ingot_memory_totals.ever_reserved;
+    for (int each = 1; each <= 128; each++)
+        use_blocks(192, each);
+    use_blocks(256, 256);
+    CHECK(ingot_memory_totals.ever_reserved - before <= (int64_t)SLACK_MIB * MIB);
+    stop_ingot();
+}
+
+static void test_a_loop_earns_room_up_to_what_eager_execution_holds(void)
+{
+    start_ingot("INGOT_MEMORY_LIMIT", "4 GiB");
+    ingot_memory_note_eager_peak((int64_t)(640 + 150) * MIB);
     int64_t before = 0;
     for (int round = 0; round < 30; round++) {
         before = ingot_memory_totals.ever_reserved;
@@ -106,6 +119,7 @@ static void test_a_loop_earns_room_for_all_its_sizes(void)
         use_blocks(160, 10);
     }
     CHECK(ingot_memory_totals.ever_reserved == before);
+    CHECK(current_stats().bytes_reserved <= (int64_t)(640 + 150 + SLACK_MIB) * MIB);
     stop_ingot();
 }
 
@@ -115,9 +129,9 @@ static void test_copies_to_the_host_shrink_the_pool(void)
     use_blocks(640, 8);
     for (int copy = 0; copy < 100; copy++)
         ingot_expect_host_copy((size_t)4 * MIB);
-    CHECK(current_stats().bytes_reserved == (int64_t)(640 + 32 - 400) * MIB);
+    CHECK(current_stats().bytes_reserved == (int64_t)(640 + SLACK_MIB - 400) * MIB);
     ingot_expect_host_copy(SIZE_MAX);
-    CHECK(current_stats().bytes_reserved == (int64_t)32 * MIB);
+    CHECK(current_stats().bytes_reserved == (int64_t)SLACK_MIB * MIB);
     stop_ingot();
 }
 
@@ -128,7 +142,8 @@ int main(void)
     test_what_is_not_a_size();
     test_plans_and_kernels_are_bounded();
     test_a_new_phase_does_not_grow_the_pool();
-    test_a_loop_earns_room_for_all_its_sizes();
+    test_blocks_of_different_sizes_share_memory();
+    test_a_loop_earns_room_up_to_what_eager_execution_holds();
     test_copies_to_the_host_shrink_the_pool();
     return 0;
 }
