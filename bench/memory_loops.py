@@ -158,7 +158,11 @@ def recurrence(device: str) -> Iterator[None]:
 
 @loop
 def convolutional_training(device: str) -> Iterator[None]:
-    layers = [m for _ in range(4) for m in (nn.Conv2d(32, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU())]
+    layers = [
+        m
+        for _ in range(4)
+        for m in (nn.Conv2d(32, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU())
+    ]
     model, x = nn.Sequential(*layers).to(device), data(device, 32, 32, 64, 64)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9)
     yield
@@ -171,9 +175,8 @@ def convolutional_training(device: str) -> Iterator[None]:
 
 @loop
 def large_convolutions(device: str) -> Iterator[None]:
-    x = data(device, 8, 16, 640, 640).contiguous(memory_format=torch.channels_last)
+    x = data(device, 8, 640, 640, 16).permute(0, 3, 1, 2)
     weight = data(device, 16, 16, 1, 1) / 4
-    x[0, 0, 0, 0].item()
     yield
     y = x
     for _ in range(4):

@@ -39,7 +39,9 @@ ingot_error *ingot_expect_allocation(size_t bytes)
 
 void ingot_expect_host_copy(size_t bytes)
 {
-    ingot_lock();
+    /* Most forked children, such as a data loader's, never use ingot and should not start to. */
+    if (ingot_rt.forked || !ingot_try_lock())
+        return;
     ingot_memory_hand_out(bytes);
     ingot_unlock();
 }

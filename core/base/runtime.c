@@ -30,6 +30,11 @@ void ingot_lock(void)
     ingot_beacon->locked = true;
 }
 
+bool ingot_try_lock(void)
+{
+    return pthread_mutex_trylock(&lock) == 0;
+}
+
 /* The counters change only under the lock, so the beacon's copies are always up to date. */
 static void update_beacon(void)
 {

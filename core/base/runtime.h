@@ -19,6 +19,7 @@ extern ingot_runtime ingot_rt;
 
 /* Every public function takes this lock, which is not recursive. */
 void ingot_lock(void);
+bool ingot_try_lock(void);
 void ingot_unlock(void);
 bool ingot_lock_is_wanted(void); /* another thread is waiting for it */
 

@@ -1,9 +1,6 @@
 #include "engine/memory.h"
 
 #include <string.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -26,7 +23,7 @@ static struct {
     int64_t most_allocated;
     int64_t eager_peak;
     int64_t missed; /* bytes that were carved or evicted for want of a block of the right size */
-    int64_t handed_out; /* to the host as copies, since the pool last fell short */
+    int64_t handed_out; /* to the host, since the program last needed those bytes itself */
 } history;
 
 /* The pool may hold a little more than the program has ever needed at once. A loop whose sizes keep
@@ -114,19 +111,9 @@ static ingot_memory *count_in(ingot_memory *memory, size_t bytes)
     stats->peak_bytes_allocated =
         ingot_greatest(stats->peak_bytes_allocated, stats->bytes_allocated);
     history.most_allocated = ingot_greatest(history.most_allocated, stats->bytes_allocated);
+    history.handed_out =
+        ingot_least(history.handed_out, history.most_allocated - stats->bytes_allocated);
     return memory;
-}
-
-/* Data that moves to the device leaves free pages in the host's heap, which would count twice. */
-static void have_malloc_give_back(void)
-{
-#ifdef __GLIBC__
-    static int64_t reserved_then;
-    if (ingot_rt.stats.bytes_reserved >= reserved_then + POOL_SLACK) {
-        reserved_then = ingot_rt.stats.bytes_reserved;
-        malloc_trim(0);
-    }
-#endif
 }
 
 /* For when the pool has no block of the right class. It grows while it may, because a block that
@@ -136,6 +123,7 @@ static ingot_error *acquire_other(size_t bytes, size_t capacity, ingot_memory **
     *out = NULL;
     if (!fits_limit(capacity))
         return ingot_limit_refusal(bytes);
+    ingot_pages_trim_heap(ingot_rt.stats.bytes_reserved);
     ingot_memory *memory = NULL;
     if (ingot_rt.stats.bytes_reserved > most_reserved_before(capacity))
         memory = ingot_pool_carve(capacity);
@@ -143,7 +131,6 @@ static ingot_error *acquire_other(size_t bytes, size_t capacity, ingot_memory **
         history.missed += (int64_t)capacity;
     } else {
         make_room(capacity);
-        have_malloc_give_back();
         memory = ingot_pool_create(capacity);
     }
     if (!memory) {
@@ -224,6 +211,24 @@ void ingot_memory_release(ingot_memory *memory)
         ingot_pool_destroy(memory);
     else
         ingot_pool_put(memory);
+}
+
+bool ingot_memory_drop_pages(ingot_memory *memory)
+{
+    return !memory->release && !memory->device && !memory->exposed && ingot_pages_drop(memory);
+}
+
+void ingot_memory_take_over(ingot_memory *memory, void *data, void (*release)(void *),
+                            void *context)
+{
+    ingot_pages_release(memory);
+    int64_t padding = (int64_t)(memory->capacity - memory->bytes);
+    ingot_rt.stats.bytes_allocated -= padding;
+    ingot_pool_count_reserved(-padding);
+    memory->capacity = memory->bytes;
+    memory->host = data;
+    memory->release = release;
+    memory->context = context;
 }
 
 bool ingot_memory_move(ingot_memory *memory)

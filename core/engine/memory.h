@@ -50,6 +50,14 @@ ingot_error *ingot_memory_adopt(void *data, size_t bytes, void (*release)(void *
 ingot_error *ingot_memory_replace(ingot_memory **memory, void *data, size_t bytes);
 void ingot_memory_release(ingot_memory *memory); /* accepts NULL */
 
+/* Gives the pages of a large block, whose contents do not matter, back to the system until they are
+ * next touched. False if it is not the pool's alone. */
+bool ingot_memory_drop_pages(ingot_memory *memory);
+
+/* Adopts `data` in the place of those pages. */
+void ingot_memory_take_over(ingot_memory *memory, void *data, void (*release)(void *),
+                            void *context);
+
 /* Copies the contents to a new block, and leaves the old one to a lost GPU that may still write to
  * it. False if that cannot be done. */
 bool ingot_memory_move(ingot_memory *memory);
@@ -76,7 +84,7 @@ void ingot_memory_note_eager_peak(int64_t bytes);
 /* Makes room for `bytes` that somebody else allocates, given that `freeable` bytes could go. */
 ingot_error *ingot_memory_expect(size_t bytes, size_t freeable);
 
-/* Shrinks the pool by what the host is about to copy out, so that the process does not grow. */
+/* Shrinks the pool by what the host is about to allocate, so that the process does not grow. */
 void ingot_memory_hand_out(size_t bytes);
 
 #endif

@@ -3,6 +3,10 @@
 #include "engine/pages.h"
 
 #include <sys/mman.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#include <unistd.h>
+#endif
 
 #include "base/alloc.h"
 
@@ -15,9 +19,11 @@ static struct {
     ingot_memory *last; /* the block that ends at `next`, or NULL */
 } segment;
 
-static void *map(size_t bytes)
+/* In the place of what is at `address`, unless that is NULL. */
+static void *map(void *address, size_t bytes)
 {
-    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    int flags = MAP_PRIVATE | MAP_ANON | (address ? MAP_FIXED : 0);
+    void *pages = mmap(address, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (pages == MAP_FAILED)
         return NULL;
 #ifdef MADV_HUGEPAGE
@@ -38,7 +44,7 @@ static bool has_segment_for(size_t bytes)
 {
     if (bytes > segment.left) {
         ingot_pages_trim();
-        segment.next = map(SEGMENT_BYTES);
+        segment.next = map(NULL, SEGMENT_BYTES);
         segment.left = segment.next ? SEGMENT_BYTES : 0;
     }
     return bytes <= segment.left;
@@ -52,7 +58,7 @@ bool ingot_pages_acquire(ingot_memory *block)
     } else if (ingot_alloc_must_fail()) {
         block->host = NULL;
     } else if (bytes > LARGEST_IN_SEGMENT || !has_segment_for(bytes)) {
-        block->host = map(bytes);
+        block->host = map(NULL, bytes);
     } else {
         block->host = segment.next;
         block->below = segment.last;
@@ -63,6 +69,28 @@ bool ingot_pages_acquire(ingot_memory *block)
         segment.left -= bytes;
     }
     return block->host != NULL;
+}
+
+bool ingot_pages_drop(const ingot_memory *block)
+{
+    return map(block->host, block->capacity) != NULL;
+}
+
+/* Data that moves to the device leaves holes in the host's heap. glibc keeps their pages, and
+ * cannot always use them again for aligned blocks, so the data would count twice. */
+void ingot_pages_trim_heap(int64_t reserved)
+{
+#ifdef __GLIBC__
+    enum { GROWTH_BYTES = 16 << 20 };
+    static int64_t trimmed_at;
+    int64_t extent = reserved + (intptr_t)sbrk(0);
+    if (extent >= trimmed_at + GROWTH_BYTES) {
+        trimmed_at = extent;
+        malloc_trim(0);
+    }
+#else
+    (void)reserved;
+#endif
 }
 
 void ingot_pages_unlink(ingot_memory *block)

@@ -14,6 +14,12 @@ enum {
 bool ingot_pages_acquire(ingot_memory *block);
 void ingot_pages_release(ingot_memory *block);
 
+/* Keeps a mapped block's addresses, but not its pages or contents. */
+bool ingot_pages_drop(const ingot_memory *block);
+
+/* Has malloc give back its free pages, if they and the `reserved` bytes have grown a good deal. */
+void ingot_pages_trim_heap(int64_t reserved);
+
 /* Takes the block out of its mapping's order, and leaves its bytes as they are. */
 void ingot_pages_unlink(ingot_memory *block);
 

@@ -56,6 +56,14 @@ ingot_error *ingot_exec_wait(const ingot_memory *memory, ingot_access access);
 /* Waits for all work so far, and reports a failure that nobody has seen. */
 ingot_error *ingot_exec_synchronize(void);
 
+/* How finely a plan can stop. Tests lower these. */
+typedef struct {
+    double poll_s;  /* between two looks for Ctrl-C */
+    double slice_s; /* a longer loop runs on the CPU in slices; at nominal rates */
+} ingot_exec_pace;
+
+extern ingot_exec_pace ingot_pace;
+
 /* Frees the plans and kernels. */
 void ingot_exec_clear(void);
 

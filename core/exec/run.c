@@ -9,12 +9,8 @@
 #include "exec/replay.h"
 #include "observe/observe.h"
 
-/* How often Ctrl-C is looked for. */
-static const double poll_s = 5e-3;
+ingot_exec_pace ingot_pace = {.poll_s = 5e-3, .slice_s = 20e-3};
 
-/* A longer loop runs on the CPU in slices. At nominal rates; the interpreter takes several times as
- * long. */
-static const double slice_s = 20e-3;
 enum { SLICE_ALIGNMENT = 64 }; /* so that a slice across memory is whole vectors */
 
 typedef struct {
@@ -31,7 +27,7 @@ typedef struct {
 static bool is_interrupted(runner *r)
 {
     double now = ingot_seconds();
-    if (!r->may_stop || now - r->polled_at < poll_s)
+    if (!r->may_stop || now - r->polled_at < ingot_pace.poll_s)
         return false;
     r->polled_at = now;
     if (!ingot_interrupted())
@@ -149,9 +145,10 @@ static void run_on_cpu(runner *r, ingot_engine *engine, const ingot_step *step,
 {
     if (r->gpu && !await_memories(r, step, bound))
         return;
-    bool may_be_long = step->kernel && r->replay.plan->nominal_seconds > slice_s;
+    bool may_be_long = step->kernel && r->replay.plan->nominal_seconds > ingot_pace.slice_s;
     double slices =
-        may_be_long ? ingot_rates_price(&ingot_nominal_rates, &step->cost, 2) / slice_s : 0;
+        may_be_long ? ingot_rates_price(&ingot_nominal_rates, &step->cost, 2) / ingot_pace.slice_s
+                    : 0;
     if (slices > 2)
         run_in_slices(r, engine, step, bound, slices);
     else
@@ -242,7 +239,7 @@ ingot_error *ingot_exec_run(const ingot_request *request, ingot_cached_plan *cac
     runner r = {.replay = {plan, request->batch},
                 .gpu = ingot_registry_gpu(),
                 .may_stop = !request->is_atomic,
-                .polled_at = plan->nominal_seconds > poll_s ? 0 : ingot_seconds()};
+                .polled_at = plan->nominal_seconds > ingot_pace.poll_s ? 0 : ingot_seconds()};
     ingot_error *err = ingot_memory_check_room((size_t)plan->peak_bytes, &r.replay.pads);
     if (err)
         return err;

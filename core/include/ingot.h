@@ -167,7 +167,8 @@ typedef struct {
 INGOT_API void ingot_draw_bernoulli(ingot_twister *twister, double p, bool *out, int64_t count);
 
 /* The host: what a surrounding framework lends. Any slot may be NULL.
- * Callbacks run under ingot's lock and must not call back, except to make an error. */
+ * Callbacks run under ingot's lock and must not call back, except to make an error or give a
+ * result. */
 
 typedef struct {
     void *data; /* the first element */
@@ -194,6 +195,12 @@ typedef struct {
     void (*warn)(const char *message); /* standard error if NULL */
     bool (*interrupted)(void);         /* polled during long waits */
 } ingot_host;
+
+/* For `run_op`: offers the host's own memory in the place of the result's buffer at `address`,
+ * which saves filling that. `release` is as for ingot_buffer_adopt. If false, the host keeps the
+ * memory. */
+INGOT_API bool ingot_give_result(const void *address, void *data, size_t bytes,
+                                 void (*release)(void *), void *context);
 
 /* The runtime */
 
@@ -255,7 +262,8 @@ INGOT_API ingot_error *ingot_set_memory_fraction(double fraction);
 /* Fails if `bytes` that the host is about to allocate would pass the limit. It runs nothing. */
 INGOT_API ingot_error *ingot_expect_allocation(size_t bytes);
 
-/* Gives idle memory back to the system before the host copies `bytes` out, as for a checkpoint. */
+/* Gives idle memory back to the system before the host allocates `bytes` for itself, as for a
+ * checkpoint. It does nothing while ingot is busy, and so may be called from an allocator. */
 INGOT_API void ingot_expect_host_copy(size_t bytes);
 
 /* INGOT_CACHE_LIMIT, or its default. It may be called before ingot_init. */

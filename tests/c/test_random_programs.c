@@ -2,7 +2,9 @@
  * whole numbers, so every order of summation gives the same bits. INGOT_TEST_SEEDS asks for more.
  */
 #include "base/numeric.h"
+#include "base/runtime.h"
 #include "chance.h"
+#include "exec/exec.h"
 #include "programs.h"
 
 enum { RANK = 3, POOL = 7, STEPS = 40, MODULUS = 11, EXACT = 1 << 24 };
@@ -263,7 +265,33 @@ static void random_op(op_kind kind)
         pool[target] = fresh;
 }
 
-static void run_program(bool large)
+static int64_t polls_left;
+static int stops_midway;
+
+static bool is_pressed(void)
+{
+    return polls_left-- <= 0;
+}
+
+/* The program then goes on, on top of the steps that are left. */
+static void stop_a_flush(void)
+{
+    ingot_exec_pace usual = ingot_pace;
+    ingot_pace = (ingot_exec_pace){.poll_s = 0, .slice_s = below(2) ? 1e-9 : usual.slice_s};
+    ingot_rt.host.interrupted = is_pressed;
+    polls_left = below(8);
+    int64_t flushes = current_stats().flushes;
+    void *data = NULL;
+    ingot_error *err = below(2) ? ingot_synchronize()
+                                : ingot_buffer_map(pool[newest].whole.buffer, INGOT_READ, &data);
+    CHECK(!err || ingot_error_get_kind(err) == INGOT_ERROR_INTERRUPTED);
+    stops_midway += err && current_stats().flushes > flushes;
+    ingot_error_free(err);
+    ingot_rt.host.interrupted = NULL;
+    ingot_pace = usual;
+}
+
+static void run_program(bool large, bool stops)
 {
     static const int64_t small_sizes[] = {1, 2, 3, 4, 6, 9, 17};
     static const int64_t large_shapes[][RANK] = {
@@ -292,6 +320,8 @@ static void run_program(bool large)
             random_op(FILL);
             random_op(SCATTER);
         }
+        if (stops && !below(8))
+            stop_a_flush();
     }
     for (int v = 0; v < POOL; v++) {
         if (below(3))
@@ -300,11 +330,11 @@ static void run_program(bool large)
     }
 }
 
-static void run_programs(const char *tier, int small, int large)
+static void run_programs(const char *tier, int small, int large, bool stops)
 {
     start_ingot("INGOT_TIER", tier);
     for (seed = 1; seed <= small + large; seed++)
-        run_program(seed > small);
+        run_program(seed > small, stops);
     stop_ingot();
 }
 
@@ -312,7 +342,9 @@ int main(void)
 {
     const char *asked = getenv("INGOT_TEST_SEEDS");
     int seeds = asked ? (int)strtol(asked, NULL, 10) : 1000;
-    run_programs("interpreter", seeds, seeds / 100);
-    run_programs("compiled", seeds / 500, seeds / 1000);
+    run_programs("interpreter", seeds, seeds / 100, false);
+    run_programs("interpreter", seeds / 2, seeds / 100, true);
+    CHECK(stops_midway > seeds / 4);
+    run_programs("compiled", seeds / 500, seeds / 1000, false);
     return 0;
 }

@@ -106,8 +106,6 @@ at::Tensor copy_from(const at::Tensor &source, const at::Tensor &target, bool)
     if (!target.is_privateuseone()) {
         if (source.numel() == 1)
             note_element_read();
-        else
-            ingot_expect_host_copy(target.nbytes());
         copy_on_host(target, source, INGOT_UPDATE);
     } else if (source.is_privateuseone()) {
         if (!record_copy(target, source) && !record_signed_copy(target, source)) {

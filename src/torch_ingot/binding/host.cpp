@@ -169,6 +169,23 @@ at::Tensor widen(const at::Tensor &tensor)
     return at::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(c10::kFloat) : tensor;
 }
 
+void fill_result(const ingot_tensor &result, const at::Tensor &value)
+{
+    const at::Tensor target = view_memory(result);
+    if (value.use_count() == 1 && value.storage().use_count() == 1 &&
+        value.dtype() == target.dtype() && value.sizes() == target.sizes() &&
+        value.strides() == target.strides() && value.storage_offset() == 0) {
+        auto owner = std::make_unique<c10::Storage>(value.storage());
+        const auto release = [](void *storage) { delete static_cast<c10::Storage *>(storage); };
+        if (ingot_give_result(result.buffer, owner->mutable_data(), owner->nbytes(), release,
+                              owner.get())) {
+            std::ignore = owner.release();
+            return;
+        }
+    }
+    target.copy_(value);
+}
+
 ingot_error *run_op(int id, const ingot_arg *args, int count, const ingot_tensor *results,
                     int result_count)
 {
@@ -185,17 +202,8 @@ ingot_error *run_op(int id, const ingot_arg *args, int count, const ingot_tensor
         op->callBoxed(stack);
         for (int i = 0; i < result_count; i++)
             if (results[i].buffer)
-                view_memory(results[i]).copy_(stack.at(i).toTensor());
+                fill_result(results[i], stack.at(i).toTensor());
     });
-}
-
-// The host's kernels take their results and scratch from malloc, and glibc hands such blocks back
-// to the system after every call until it has seen a larger one freed. This is the largest it
-// heeds.
-void teach_malloc_to_keep_pages()
-{
-    void *volatile block = std::malloc((32 << 20) - (128 << 10));
-    std::free(block);
 }
 
 // A forked child would wait for ever for the threads of GNU OpenMP's pool, as soon as it ran work
@@ -214,7 +222,6 @@ void end_thread_pool_before_forks()
 ingot_host pytorch_host()
 {
     end_thread_pool_before_forks();
-    teach_malloc_to_keep_pages();
     return {
         .parallel_for = parallel_for,
         .thread_count = at::get_num_threads,

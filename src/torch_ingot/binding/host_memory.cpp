@@ -12,6 +12,7 @@ namespace
 {
 
 constexpr size_t smallest_checked_bytes = 1 << 20;
+constexpr size_t smallest_noted_bytes = 32 << 10;
 
 thread_local bool limit_enforced = false;
 
@@ -21,6 +22,8 @@ struct LimitedAllocator final : c10::Allocator {
     {
         if (bytes >= smallest_checked_bytes && limit_enforced)
             check(ingot_expect_allocation(bytes));
+        else if (bytes >= smallest_noted_bytes)
+            ingot_expect_host_copy(bytes);
         return inner->allocate(bytes);
     }
 

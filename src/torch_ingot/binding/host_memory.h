@@ -1,4 +1,5 @@
-// host_memory.h: holds PyTorch's CPU kernels to ingot's memory limit when they work for the device.
+// host_memory.h: holds PyTorch's CPU kernels to ingot's memory limit when they work for the device,
+// and has ingot's pool make way for other CPU tensors.
 #pragma once
 
 namespace ingot
