@@ -1,5 +1,6 @@
 """Runs a call on the device and on stock PyTorch, and says how they differ."""
 
+import contextlib
 import re
 import warnings
 
@@ -78,11 +79,25 @@ def difference(call, got, wanted):
     return None
 
 
+@contextlib.contextmanager
+def without_fallback(op):
+    """A call that the lowering declines raises. Given bad arguments, stock may go out of bounds."""
+
+    def refuse(*_args, **_kwargs):
+        raise NotImplementedError
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        with warnings.catch_warnings(action="ignore"):  # of overriding a kernel
+            library.impl(op, refuse, "CPU")
+        yield
+
+
 def judge(call):
     """Whether the lowering took the call, and if so what it got wrong."""
     moved = call.on("ingot")
     before = torch.ingot.stats()
-    got = attempt(moved)
+    with without_fallback(call.op):
+        got = attempt(moved)
     after = torch.ingot.stats()
     lowered = after["ops_recorded"] == before["ops_recorded"] + 1
     if isinstance(got, Exception) or not lowered or after["host_ops"] != before["host_ops"]:
