@@ -6,7 +6,7 @@ import pytest
 import torch
 from entries import with_dtypes
 from exceptions import has_oracle
-from layouts import given, laid_out, layouts_for, paired
+from layouts import emptied, given, laid_out, layouts_for, paired
 from tally import tally
 from tolerances import declared
 from torch.testing._internal.common_methods_invocations import op_db
@@ -98,9 +98,15 @@ def cases_of(op, dtype, config):
     return paired(samples, layouts_for(dtype), f"{op.full_name} {dtype}", config)
 
 
+def is_uninitialised(op, layout, variant):
+    """The entry for resize_ resizes a clone, and an empty one has no values to keep."""
+    grows = op.name == "resize_" and layout is emptied and variant != "in place"
+    return grows or op.name in UNINITIALISED
+
+
 def test_op(op, dtype, device, pytestconfig):
     reported = dtype == torch.float32 and pytestconfig.getoption("ledger")
-    tolerance = None if op.name in UNINITIALISED else declared(op, dtype)
+    declared_tolerance = declared(op, dtype)
     for sample, layout in cases_of(op, dtype, pytestconfig):
         inputs = inputs_of(sample, layout, op)
         for variant, function in variants(op, sample):
@@ -109,6 +115,7 @@ def test_op(op, dtype, device, pytestconfig):
             if not wanted or not has_oracle(op.name, layout.__name__, variant):
                 continue
             valid = layout is given and functional
+            tolerance = None if is_uninitialised(op, layout, variant) else declared_tolerance
             try:
                 with tally.placing(variant, inputs) if reported and valid else nullcontext():
                     assert_conforms(function, inputs, device, tolerance, may_raise=not valid)
