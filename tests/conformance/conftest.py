@@ -19,7 +19,8 @@ HERE = Path(__file__).parent
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.path.parent == HERE and (reason := reason_for(item.name)):
-            item.add_marker(pytest.mark.xfail(reason=reason))
+            mark = pytest.mark.xfail(reason=reason, raises=pytest.fail.Exception, strict=True)
+            item.add_marker(mark)
     if guide := config.getoption("lowered_in"):
         rows = ledger.read(guide)
         items[:] = [item for item in items if rows.get(item.name, {}).get("kernels")]
@@ -33,6 +34,13 @@ def pytest_collection_modifyitems(config, items):
 def _seed_the_samples():
     random.seed(0)
     np.random.seed(0)  # noqa: NPY002 (the generator that PyTorch's samples use)
+
+
+@pytest.fixture(autouse=True)
+def _exceptions_get_every_sample(request, monkeypatch):
+    """They must fail, and a choice of samples might miss those that do."""
+    if reason_for(request.node.name):
+        monkeypatch.setattr(request.config.option, "exhaustive", True)
 
 
 def launches():

@@ -7,6 +7,7 @@ EXCEPTIONS = {
     "On short tensors, stock's bfloat16 `add` rounds `alpha * other` first. A variance by "
     "subtraction amplifies that": ["RMSprop-bfloat16"],
 }
+FAILING = {test: reason for reason, tests in EXCEPTIONS.items() for test in tests}
 
 # By test, an absolute tolerance that is wider than PyTorch's, and the reason.
 WIDER = {
@@ -38,8 +39,7 @@ NO_ORACLE = {
 
 def reason_for(test):
     """`test` is a name such as "test_op[add-float32]"."""
-    entry = test.partition("[")[2].removesuffix("]")
-    return next((reason for reason, entries in EXCEPTIONS.items() if entry in entries), None)
+    return FAILING.get(test.partition("[")[2].removesuffix("]"))
 
 
 def has_oracle(entry, layout, variant):
