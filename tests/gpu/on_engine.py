@@ -1,10 +1,12 @@
 """A pytest plugin, `-p gpu.on_engine`, for running suites on the GPU that INGOT_ENGINE names.
 
-A kernel that the GPU gets wrong moves to the CPU, where its test passes. This fails it instead.
+A kernel that the GPU gets wrong or passes over moves to the CPU, where its test passes.
+This fails it instead.
 """
 
 import os
 import zlib
+from collections import Counter
 
 import pytest
 import torch
@@ -12,6 +14,7 @@ import torch
 import torch_ingot  # noqa: F401 (registers the device)
 
 ENGINE = os.environ["INGOT_ENGINE"]
+LEAST_SHARE = 0.75  # of a suite's launches
 
 
 def pytest_addoption(parser):
@@ -28,31 +31,43 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item, share in pairs if share == part]
 
 
-@pytest.fixture(autouse=True)
-def _no_kernel_is_refused():
-    before = torch.ingot.stats()["kernels_refused"]
-    yield
-    assert torch.ingot.stats()["kernels_refused"] == before
+def counts():
+    stats = torch.ingot.stats()
+    return Counter(stats["kernels_launched"], refused=stats["kernels_refused"])
 
 
-def launches():
-    return torch.ingot.stats()["kernels_launched"][ENGINE]
-
-
-@pytest.fixture(autouse=True, scope="session")
-def _the_engine_is_used(request):
-    yield
-    assert launches() > request.session.testscollected  # the check below adds one to each test
-
-
-@pytest.fixture(autouse=True)
-def _the_engine_still_works():
-    """A GPU that timed out leaves all later tests to the CPU, and the suites ignore warnings."""
-    yield
-    x = torch.tensor([1.0, 2.0], device="cpu").to("ingot")
-    before = launches()
+def runs_on_engine(dtype):
+    x = torch.tensor([1.0, 2.0], dtype=dtype, device="cpu").to("ingot")
+    before = counts()
     assert x.neg().tolist() == [-1.0, -2.0]
-    assert launches() > before
+    return (counts() - before)[ENGINE] > 0
+
+
+@pytest.fixture(scope="session")
+def has_float64():
+    return runs_on_engine(torch.float64)
+
+
+@pytest.fixture(scope="session")
+def suite():
+    """The counts of all tests, but for those in a dtype that the engine lacks."""
+    total = Counter()
+    yield total
+    assert total[ENGINE] > LEAST_SHARE * (total[ENGINE] + total["cpu"]), total
+
+
+@pytest.fixture(autouse=True)
+def _kernels_run_on_the_engine(request, has_float64, suite):
+    before = counts()
+    yield
+    test = counts() - before
+    if has_float64 or "float64" not in request.node.name:
+        suite.update(test)
+    assert not test["refused"]
+    # Any sample may convert to float64, so without it only the suite's share can be checked.
+    assert not has_float64 or not test["cpu"], "kernels ran on the CPU"
+    # A GPU that timed out leaves all later tests to the CPU, and the suites ignore warnings.
+    assert runs_on_engine(torch.float32)
 
 
 def pytest_terminal_summary(terminalreporter):
