@@ -48,11 +48,19 @@ def scales_by_infinity(call):
     return re.search("native_.*_norm", call.op.name()) and any(t.isinf().any() for t in others)
 
 
+def follows_nan_query(call, got):
+    """Stock's attention gives NaN for such a query, but 0 if the keys do not fill a vector."""
+    rows = call.arguments["query"].isnan().any(-1)
+    return got.isnan() & (rows if rows.dim() == got.dim() else rows[..., None])
+
+
 def wrong_elements(call, position, got, wanted):
     """Where stock itself loses accuracy, it is enough to be as near to the truth as it is."""
     wrong = far_from(got, wanted)
     if scales_by_infinity(call):
         wrong &= got.isfinite() | wanted.isfinite()
+    if wrong.any() and position < 2 and call.op.name().endswith("flash_attention_for_cpu"):
+        wrong &= ~follows_nan_query(call, got)
     if wrong.any() and TAILS_DIFFER.search(call.op.name()):
         wrong &= far_from(got, attempt(call.map_tensors(lengthen).on("cpu"))[position][..., 0])
     if wrong.any() and (got.is_floating_point() or got.is_complex()):
