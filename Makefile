@@ -25,13 +25,17 @@ built: all $(VENV_READY)
 
 test: test-c test-python test-redirected
 
+# Ends a pytest command. Python's report of a crash is so long that a log's tail has no test's name.
+NAMING_A_CRASH = --running=$(BUILD)/$@.running \
+	|| { status=$$?; [ $$status -le 128 ] || cat $(BUILD)/$@.running; exit $$status; }
+
 test-python: built
-	$(IN_VENV) python -m pytest $(PYTEST_FLAGS)
+	$(IN_VENV) python -m pytest $(PYTEST_FLAGS) $(NAMING_A_CRASH)
 
 REDIRECTED_TESTS := python -m torch_ingot run -m pytest tests/redirected
 
 test-redirected: built
-	$(IN_VENV) $(REDIRECTED_TESTS)
+	$(IN_VENV) $(REDIRECTED_TESTS) $(NAMING_A_CRASH)
 
 .PHONY: apps-core apps-ludwig test-ludwig
 apps: apps-core apps-ludwig

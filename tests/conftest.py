@@ -3,14 +3,33 @@
 import gc
 import os
 import signal
+from pathlib import Path
 
 import pytest
 import torch
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "representative: stands for a family of ops in core/ops")
     # A shell's background jobs ignore Ctrl-C, and so would the programs that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def note_running(config, what):
+    if path := config.getoption("running"):
+        Path(path).write_text(f"pytest died in {what}\n")
+
+
+def pytest_sessionstart(session):
+    note_running(session.config, "collection")
+
+
+def pytest_runtest_protocol(item):
+    note_running(item.config, item.nodeid)
+
+
+def pytest_sessionfinish(session):
+    note_running(session.config, "its exit, after the last test")
 
 
 @pytest.fixture
@@ -42,6 +61,7 @@ def allow(device):  # noqa: ARG001 (it registers the device)
 
 
 def pytest_addoption(parser):
+    parser.addoption("--running", metavar="FILE", help="names the running test, in case of a crash")
     add = parser.getgroup("conformance", "tests/conformance (see docs/ops.md)").addoption
     add("--samples", type=int, default=2, help="seeded samples for each entry and dtype")
     add("--exhaustive", action="store_true", help="all samples, each in two layouts")
