@@ -38,7 +38,7 @@ LOWERINGS_SHARE = 1/1
 PROGRAM_COUNT = 100
 ifndef WHOLE
 %-on-opencl: CONFORMANCE_SHARE = 2/32
-%-on-opencl: LOWERINGS_SHARE = 2/60
+%-on-opencl: LOWERINGS_CHOICE = -m representative
 %-on-opencl: PROGRAM_COUNT = 8
 endif
 
@@ -64,11 +64,11 @@ $(call on_each_engine,core): core-on-%: $(GPU_TESTS)
 
 $(call on_each_engine,conformance): conformance-on-%: built $(OPENING_TEST)
 	@$(UNLESS_ABSENT) $(PYTHON_ON_ENGINE) -m pytest -q -p gpu.on_engine tests/conformance \
-		--share $(CONFORMANCE_SHARE) $(PYTEST_FLAGS)
+		--share $(CONFORMANCE_SHARE) $(PYTEST_FLAGS) $(NAMING_A_CRASH)
 
 $(call on_each_engine,lowerings): lowerings-on-%: built $(OPENING_TEST)
 	@$(UNLESS_ABSENT) $(PYTHON_ON_ENGINE) -m pytest -q -p gpu.on_engine tests/test_lowerings.py \
-		--share $(LOWERINGS_SHARE) $(PYTEST_FLAGS)
+		--share $(LOWERINGS_SHARE) $(LOWERINGS_CHOICE) $(PYTEST_FLAGS) $(NAMING_A_CRASH)
 
 $(call on_each_engine,programs): programs-on-%: built $(OPENING_TEST)
 	@echo $*: $(PROGRAM_COUNT) random programs

@@ -5,6 +5,8 @@ INGOT_TEST_LOWERINGS=N tries N times as many calls; from 20 on, that is all of t
 
 import os
 import random
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,6 +18,42 @@ from lowerings.samples import sample_calls
 from lowerings.variations import as_overload, retyped, vary
 
 SCALE = int(os.environ.get("INGOT_TEST_LOWERINGS", "1"))
+
+# An op of each family, for engines that build kernels too slowly to try them all.
+REPRESENTATIVES = {
+    "activation": "_prelu_kernel_backward",
+    "arithmetic": "rsub",
+    "attention": "_scaled_dot_product_flash_attention_for_cpu",
+    "convolution": "convolution",
+    "copy": "cat",
+    "extremum": "aminmax",
+    "fill": "full_like",
+    "gather": "index",
+    "logic": "where",
+    "loss": "nll_loss_forward",
+    "matmul": "addmm",
+    "nonzero": "nonzero",
+    "norm": "native_layer_norm",
+    "optimizer": "_fused_sgd",
+    "pooling": "max_pool2d_with_indices",
+    "reduction": "sum",
+    "scatter": "scatter_add",
+    "softmax": "_log_softmax",
+    "unary": "erf",
+}
+
+
+def marked(name):
+    return pytest.param(
+        name, marks=[pytest.mark.representative] * (name in REPRESENTATIVES.values())
+    )
+
+
+def test_each_family_has_a_representative():
+    sources = (Path(__file__).parents[1] / "core" / "ops").rglob("*.c")
+    tables = [re.findall(r"ingot_(\w+)_rows\[\] =", path.read_text()) for path in sources]
+    assert {family for table in tables for family in table} == set(REPRESENTATIVES)
+    assert set(REPRESENTATIVES.values()) <= set(lowered_ops())
 
 
 def test_each_name_is_listed_once():
@@ -32,7 +70,7 @@ def test_no_lowering_hides_a_derivative():
     } == set()
 
 
-@pytest.mark.parametrize("name", lowered_ops())
+@pytest.mark.parametrize("name", [marked(name) for name in lowered_ops()])
 def test_lowering_agrees_with_stock(name):
     chance = random.Random(name)
     samples = sample_calls()[name]
