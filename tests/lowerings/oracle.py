@@ -13,11 +13,21 @@ from lowerings.calls import tensors_in
 TAILS_DIFFER = re.compile("(hardswish|hardtanh|::elu|shrink)_backward")
 
 
+def safe_for_stock(call):
+    """Stock's batch norm gradient copies a strided mean, and reads the copy after freeing it."""
+    if call.op is not torch.ops.aten.native_batch_norm_backward.default:
+        return call
+    means = {name: call.arguments.get(name) for name in ("running_mean", "save_mean")}
+    return call.replace(
+        **{name: t.contiguous() for name, t in means.items() if t is not None and t.is_cpu}
+    )
+
+
 def attempt(call):
     """The results and the arguments afterwards, or the exception."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            result = call.run()
+            result = safe_for_stock(call).run()
     except (RuntimeError, TypeError, ValueError, IndexError) as error:
         return error
     return tensors_in([result, call.arguments])
