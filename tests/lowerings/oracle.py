@@ -1,5 +1,6 @@
 """Runs a call on the device and on stock PyTorch, and says how they differ."""
 
+import contextlib
 import re
 import warnings
 
@@ -12,11 +13,21 @@ from lowerings.calls import tensors_in
 TAILS_DIFFER = re.compile("(hardswish|hardtanh|::elu|shrink)_backward")
 
 
+def safe_for_stock(call):
+    """Stock's batch norm gradient copies a strided mean, and reads the copy after freeing it."""
+    if call.op is not torch.ops.aten.native_batch_norm_backward.default:
+        return call
+    means = {name: call.arguments.get(name) for name in ("running_mean", "save_mean")}
+    return call.replace(
+        **{name: t.contiguous() for name, t in means.items() if t is not None and t.is_cpu}
+    )
+
+
 def attempt(call):
     """The results and the arguments afterwards, or the exception."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            result = call.run()
+            result = safe_for_stock(call).run()
     except (RuntimeError, TypeError, ValueError, IndexError) as error:
         return error
     return tensors_in([result, call.arguments])
@@ -47,11 +58,19 @@ def scales_by_infinity(call):
     return re.search("native_.*_norm", call.op.name()) and any(t.isinf().any() for t in others)
 
 
+def follows_nan_query(call, got):
+    """Stock's attention gives NaN for such a query, but 0 if the keys do not fill a vector."""
+    rows = call.arguments["query"].isnan().any(-1)
+    return got.isnan() & (rows if rows.dim() == got.dim() else rows[..., None])
+
+
 def wrong_elements(call, position, got, wanted):
     """Where stock itself loses accuracy, it is enough to be as near to the truth as it is."""
     wrong = far_from(got, wanted)
     if scales_by_infinity(call):
         wrong &= got.isfinite() | wanted.isfinite()
+    if wrong.any() and position < 2 and call.op.name().endswith("flash_attention_for_cpu"):
+        wrong &= ~follows_nan_query(call, got)
     if wrong.any() and TAILS_DIFFER.search(call.op.name()):
         wrong &= far_from(got, attempt(call.map_tensors(lengthen).on("cpu"))[position][..., 0])
     if wrong.any() and (got.is_floating_point() or got.is_complex()):
@@ -78,11 +97,25 @@ def difference(call, got, wanted):
     return None
 
 
+@contextlib.contextmanager
+def without_fallback(op):
+    """A call that the lowering declines raises. Given bad arguments, stock may go out of bounds."""
+
+    def refuse(*_args, **_kwargs):
+        raise NotImplementedError
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        with warnings.catch_warnings(action="ignore"):  # of overriding a kernel
+            library.impl(op, refuse, "CPU")
+        yield
+
+
 def judge(call):
     """Whether the lowering took the call, and if so what it got wrong."""
     moved = call.on("ingot")
     before = torch.ingot.stats()
-    got = attempt(moved)
+    with without_fallback(call.op):
+        got = attempt(moved)
     after = torch.ingot.stats()
     lowered = after["ops_recorded"] == before["ops_recorded"] + 1
     if isinstance(got, Exception) or not lowered or after["host_ops"] != before["host_ops"]:
