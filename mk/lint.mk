@@ -1,10 +1,10 @@
 # `make lint` checks all C, C++ and Python; `make lint FILES='a.c some/folder'` checks just those.
 
-FILES ?= $(wildcard bench core examples src tests setup.py)
+FILES ?= $(wildcard bench core examples src tests tools/check_layers.py setup.py)
 LINTED := $(shell find $(FILES) -type f -not -path '*/torch_ingot/lib/*')
 NATIVE_FILES := $(filter %.c %.h %.cpp %.hpp,$(LINTED))
 PYTHON_FILES := $(filter %.py %.pyi,$(LINTED))
-TYPED_FILES := $(filter src/% bench/% examples/%,$(PYTHON_FILES))
+TYPED_FILES := $(filter src/% bench/% examples/% tools/%,$(PYTHON_FILES))
 
 # One stamp for each source that passed clang-tidy. Headers are checked where they are included.
 CPP_FILES := $(sort $(filter %.cpp,$(NATIVE_FILES)))
@@ -13,9 +13,12 @@ TIDY_INPUTS := .clang-tidy $(shell find $(wildcard bench core src tests) -name '
 TORCH_HEADERS = $(shell "$(VENV)/bin/python" -c \
 	'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')/include
 
-.PHONY: lint lint-format lint-python lint-tidy lint-cpp
+.PHONY: lint lint-layers lint-format lint-python lint-tidy lint-cpp
 lint: $(LINTERS_READY)
-	@$(MAKE) $(IN_PARALLEL) --keep-going lint-format lint-python lint-tidy
+	@$(MAKE) $(IN_PARALLEL) --keep-going lint-layers lint-format lint-python lint-tidy
+
+lint-layers:
+	@$(PYTHON) tools/check_layers.py core
 
 lint-format:
 	$(if $(NATIVE_FILES),@"$(VENV)/bin/clang-format" --dry-run --Werror $(NATIVE_FILES))

@@ -209,5 +209,7 @@ const void *ingot_peek(ingot_builder *b, const ingot_tensor *tensor)
 
 void *ingot_poke(ingot_builder *b, const ingot_tensor *tensor)
 {
+    if (ingot_builder_ok(b))
+        b->error = ingot_pressure_before_host(tensor->buffer->bytes);
     return map_now(b, tensor, INGOT_OVERWRITE);
 }
