@@ -6,9 +6,10 @@
 
 /* What the planner keeps within. */
 typedef struct {
-    int max_bindings;    /* of one kernel */
-    int64_t wanted_rows; /* a long reduction with fewer rows than this is cut into chunks */
-    bool has_epilogues;  /* a routine may run together with the step after it */
+    int max_bindings;      /* of one kernel */
+    int64_t wanted_rows;   /* a long reduction with fewer rows than this is cut into chunks */
+    bool has_epilogues;    /* a routine may run together with the step after it */
+    bool updates_in_place; /* at no more cost than writing elsewhere */
 } ingot_caps;
 
 /* How long things take, in seconds. */

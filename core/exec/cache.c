@@ -70,7 +70,8 @@ static ingot_error *build(const ingot_batch *batch, const ingot_target *target, 
 static ingot_hash key_of(const ingot_batch *batch, const ingot_target *target)
 {
     ingot_hash key = batch->key;
-    ingot_hash_word(&key, (uint64_t)target->caps.max_bindings << 1 | target->caps.has_epilogues);
+    ingot_hash_word(&key, (uint64_t)target->caps.max_bindings << 2 |
+                              target->caps.has_epilogues << 1 | target->caps.updates_in_place);
     ingot_hash_word(&key, (uint64_t)target->caps.wanted_rows);
     if (target->decomposed)
         ingot_hash_bytes(&key, target->decomposed, (size_t)batch->node_count);

@@ -14,7 +14,7 @@ void ingot_builder_start(ingot_builder *b, const char *name, ingot_arena *arena)
     b->declined = false;
     b->first = b->last = NULL;
     b->created = NULL;
-    b->rank = b->instr_count = b->use_count = b->param_count = b->axis_count = 0;
+    b->node_count = b->rank = b->instr_count = b->use_count = b->param_count = b->axis_count = 0;
 }
 
 void ingot_decline(ingot_builder *b)
@@ -33,6 +33,8 @@ void ingot_builder_fail(ingot_builder *b, ingot_error *error)
 ingot_node *ingot_stage_node(ingot_builder *b, ingot_kind kind, ingot_host_call *call,
                              ingot_hash hash)
 {
+    if (++b->node_count > INGOT_OP_NODES)
+        ingot_decline(b);
     ingot_node model = {.kind = kind,
                         .name = b->name,
                         .rank = b->rank,

@@ -14,6 +14,7 @@
 #include "nodes/node.h"
 
 enum {
+    INGOT_OP_NODES = 8192, /* planning takes memory for each */
     INGOT_NODE_INSTRS = 192,
     INGOT_NODE_OPERANDS = 20,
     INGOT_NODE_PARAMS = 16,
@@ -28,6 +29,7 @@ typedef struct {
     ingot_buffer *created; /* the buffers of its new tensors, chained by `next_created` */
     /* The rest is private. */
     ingot_arena *arena;
+    int node_count;
     int rank;
     unsigned reduced; /* without the dimensions of size 1 */
     int64_t points;
@@ -42,9 +44,10 @@ typedef struct {
 /* `name` is static. Nodes and buffers are made in `arena`, or with NULL each by itself. */
 void ingot_builder_start(ingot_builder *b, const char *name, ingot_arena *arena);
 
-/* Leaves the op to the host. The builder also declines by itself when a node is too large, a tensor
- * reaches past its buffer or does not broadcast, a primitive gets the wrong types, a stored tensor
- * overlaps itself, or a node stores where it loads or stores at another point. */
+/* Leaves the op to the host. The builder also declines by itself when it gets too many nodes or one
+ * is too large, a tensor reaches past its buffer or does not broadcast, a primitive gets the wrong
+ * types, a stored tensor overlaps itself, or a node stores where it loads or stores at another
+ * point. */
 void ingot_decline(ingot_builder *b);
 
 static inline bool ingot_builder_ok(const ingot_builder *b)

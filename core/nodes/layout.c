@@ -277,6 +277,16 @@ ingot_tensor ingot_squeeze(const ingot_tensor *tensor, unsigned dims)
     return view;
 }
 
+ingot_tensor ingot_expand(const ingot_tensor *tensor, const ingot_tensor *shape)
+{
+    ingot_tensor view = ingot_unsqueeze(tensor, ingot_first_dims(shape->rank - tensor->rank));
+    for (int d = 0; d < view.rank; d++) {
+        view.strides[d] = view.sizes[d] == shape->sizes[d] ? view.strides[d] : 0;
+        view.sizes[d] = shape->sizes[d];
+    }
+    return view;
+}
+
 ingot_tensor ingot_narrow(const ingot_tensor *tensor, int dim, int64_t start, int64_t length)
 {
     ingot_tensor view = *tensor;

@@ -64,6 +64,9 @@ ingot_tensor ingot_unsqueeze(const ingot_tensor *tensor, unsigned dims);
 /* Drops `dims`, keeping their first element. */
 ingot_tensor ingot_squeeze(const ingot_tensor *tensor, unsigned dims);
 
+/* As Tensor.expand, to a shape that it broadcasts to. */
+ingot_tensor ingot_expand(const ingot_tensor *tensor, const ingot_tensor *shape);
+
 ingot_tensor ingot_narrow(const ingot_tensor *tensor, int dim, int64_t start, int64_t length);
 ingot_tensor ingot_transpose(const ingot_tensor *tensor, int a, int b);
 

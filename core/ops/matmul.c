@@ -118,32 +118,64 @@ static ingot_value times_option(ingot_call *c, ingot_value x, int index)
     return ingot_real(c, index) == 1 ? x : mul(c, option(c, index), x);
 }
 
+enum { TERM, FIRST, SECOND, BETA, ALPHA };
+
+/* The dimension to halve so that the f32 copies of a half-precision product stay small, or -1. */
+static int dimension_to_halve(const product *p)
+{
+    enum { MOST_ELEMENTS = 8 << 20, FEWEST_VECTORS = 64 };
+    const int64_t *sizes = p->meta.sizes;
+    if (!ingot_is_half(p->x.dtype) || is_plain_loop(p) ||
+        ingot_numel(&p->x) + ingot_numel(&p->y) + ingot_numel(&p->meta) <= MOST_ELEMENTS)
+        return -1;
+    int longer = sizes[ROWS] >= sizes[COLUMNS] ? ROWS : COLUMNS;
+    return sizes[BATCH] > 1 ? BATCH : sizes[longer] > FEWEST_VECTORS ? longer : -1;
+}
+
+/* `term` and `out` are shaped like the product. A half type is rounded once, after the sum. */
+static void record_added_product(ingot_call *c, product p, ingot_tensor term, ingot_tensor out)
+{
+    int dim = dimension_to_halve(&p);
+    for (int half = 0; dim >= 0 && half < 2; half++) {
+        int64_t start = half ? out.sizes[dim] / 2 : 0;
+        int64_t length = half ? out.sizes[dim] - start : out.sizes[dim] / 2;
+        ingot_tensor part = ingot_narrow(&out, dim, start, length);
+        record_added_product(
+            c,
+            (product){dim == COLUMNS ? p.x : ingot_narrow(&p.x, dim, start, length),
+                      dim == ROWS ? p.y : ingot_narrow(&p.y, dim, start, length),
+                      ingot_contiguous(out.dtype, 3, part.sizes)},
+            ingot_narrow(&term, dim, start, length), part);
+    }
+    if (dim >= 0)
+        return;
+    p.meta.dtype = ingot_value_type(c->dtype);
+    ingot_tensor unrounded = ingot_temporary(c, &p.meta);
+    record_product(c, &p, &unrounded);
+    ingot_open(c, &out, 0);
+    ingot_value sum = times_option(c, load(c, &unrounded), ALPHA);
+    if (ingot_real(c, BETA) != 0)
+        sum = add(c, sum, times_option(c, load(c, &term), BETA));
+    store(c, &out, sum);
+    ingot_close(c);
+}
+
 static void lower_added_product(ingot_call *c)
 {
-    enum { TERM, FIRST, SECOND, BETA, ALPHA };
+    unsigned lacking = (unsigned)c->row->variant;
     const ingot_tensor *term = &c->args[TERM].tensor;
     product p;
     if (!describe(c, FIRST, &p))
         return;
-    ingot_tensor meta = ingot_squeeze(&p.meta, (unsigned)c->row->variant);
+    ingot_tensor meta = ingot_squeeze(&p.meta, lacking);
     /* With alpha 0, BLAS does not read the factors, and so ignores their NaNs. */
     if (!ingot_require(c, term->dtype == c->dtype && ingot_broadcasts_to(term, &meta) &&
                               ingot_real(c, ALPHA) != 0))
         return;
     ingot_tensor out = ingot_output(c, &meta);
 
-    /* A half type is rounded once, after the term is added. */
-    p.meta.dtype = ingot_value_type(c->dtype);
-    ingot_tensor unrounded = ingot_temporary(c, &p.meta);
-    record_product(c, &p, &unrounded);
-    unrounded = ingot_squeeze(&unrounded, (unsigned)c->row->variant);
-
-    ingot_open(c, &meta, 0);
-    ingot_value sum = times_option(c, load(c, &unrounded), ALPHA);
-    if (ingot_real(c, BETA) != 0)
-        sum = add(c, sum, times_option(c, load(c, term), BETA));
-    store(c, &out, sum);
-    ingot_close(c);
+    ingot_tensor terms = ingot_expand(term, &meta);
+    record_added_product(c, p, ingot_unsqueeze(&terms, lacking), ingot_unsqueeze(&out, lacking));
 }
 
 const ingot_row ingot_matmul_rows[] = {

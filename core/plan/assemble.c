@@ -101,7 +101,9 @@ static void add_to_name(const ingot_planner *planner, const ingot_task *task, in
     name->ops[name->count++] = op;
 }
 
-static void assemble_group(ingot_planner *planner, ingot_group *group);
+enum { PART_OF_A_GROUP = -1 };
+
+static void assemble_group(ingot_planner *planner, ingot_group *group, int turn);
 
 static void assemble_one_by_one(ingot_planner *planner, ingot_group *group)
 {
@@ -110,12 +112,12 @@ static void assemble_one_by_one(ingot_planner *planner, ingot_group *group)
         next = task->next_member;
         task->next_member = NULL;
         task->group = &alone;
-        assemble_group(planner, &alone);
+        assemble_group(planner, &alone, PART_OF_A_GROUP);
         task->group = group;
     }
 }
 
-static void assemble_group(ingot_planner *planner, ingot_group *group)
+static void assemble_group(ingot_planner *planner, ingot_group *group, int turn)
 {
     if (group->members->is_opaque) {
         ingot_emit_opaque(planner, group->members);
@@ -132,8 +134,10 @@ static void assemble_group(ingot_planner *planner, ingot_group *group)
     for (const ingot_task *task = group->members; task; task = task->next_member)
         add_to_name(planner, task, 0, &name);
     ingot_draft draft;
-    if (written->draft.instr_count && ingot_planner_keep(planner, written, &draft))
-        ingot_emit(planner, &draft, name.text);
+    if (!written->draft.instr_count || !ingot_planner_keep(planner, written, &draft))
+        return;
+    ingot_write_in_place(planner, &draft, turn);
+    ingot_emit(planner, &draft, name.text);
 }
 
 void ingot_assemble(ingot_planner *planner)
@@ -142,11 +146,14 @@ void ingot_assemble(ingot_planner *planner)
     planner->slot_capacity = plan->slot_count = planner->batch->slot_count;
     plan->slots = ingot_planner_alloc(planner, &planner->arena, (size_t)plan->slot_count,
                                       sizeof *plan->slots);
+    ingot_find_spans(planner);
     if (planner->error)
         return;
     for (int s = 0; s < plan->slot_count; s++)
         plan->slots[s] =
             (ingot_plan_slot){.bytes = planner->batch->slots[s].bytes, .dies = !planner->live[s]};
     for (int i = 0; i < planner->group_count && !planner->error; i++)
-        assemble_group(planner, planner->groups[i]);
+        assemble_group(planner, planner->groups[i], i);
+    if (!planner->error)
+        ingot_move_earlier_steps(planner);
 }

@@ -67,6 +67,14 @@ typedef struct {
     bool escapes; /* it must reach memory */
 } ingot_group_result;
 
+/* The groups that use a slot, by their turns. */
+typedef struct {
+    int first, last;
+    bool is_used;
+    bool is_moved; /* a result is written over it, in whose slot it then lies */
+    int moved_to;
+} ingot_span;
+
 /* What lasts from one attempt at a plan to the next. */
 typedef struct {
     ingot_draft_writer writers[2];
@@ -91,9 +99,10 @@ typedef struct {
     int task_count;
     ingot_group **groups; /* in the order in which they run, once they are scheduled */
     int group_count;
-    int *last_nodes; /* by slot: the last node that uses it */
-    bool *live;      /* by slot: its last value must be in memory */
-    int *marks;      /* by slot, for whichever pass is running */
+    ingot_span *spans; /* by slot */
+    int *last_nodes;   /* by slot: the last node that uses it */
+    bool *live;        /* by slot: its last value must be in memory */
+    int *marks;        /* by slot, for whichever pass is running */
     int mark;
     ingot_draft_writer *writer, *spare;
 } ingot_planner;
@@ -165,6 +174,12 @@ bool ingot_make_adjacent(ingot_planner *planner, ingot_group *first, ingot_group
 /* Has the stores of half types that pass on what was loaded keep every bit. Afterwards a store may
  * stand before its value, so the writer is good only for copying. */
 void ingot_move_halves_as_bits(ingot_draft_writer *writer);
+
+/* Call the first before any group is emitted, and the last after all are. `group` is the turn of
+ * the one that `draft` is the whole of. */
+void ingot_find_spans(ingot_planner *planner);
+void ingot_write_in_place(ingot_planner *planner, ingot_draft *draft, int group);
+void ingot_move_earlier_steps(ingot_planner *planner);
 
 /* Adds the steps that compute `draft`, which is changed. */
 void ingot_emit(ingot_planner *planner, ingot_draft *draft, const char *name);

@@ -10,10 +10,11 @@ import weakref
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from helpers import noise
+from helpers import assert_matches_cpu, noise, put
 
 MIB = 1 << 20
 WIDTH = 256
@@ -53,7 +54,7 @@ class Program:
 
     def __init__(self, seed, device):
         self.chance, self.device = random.Random(seed), device
-        self.on_host = noise(self.chance.choice([4096, 8192, 12288]), WIDTH, key=seed)
+        self.on_host = noise(self.chance.choice([4096, 8192, 16384]), WIDTH, key=seed)
         self.input = self.on_host.to(device, copy=True)
         self.square = (noise(WIDTH, WIDTH, key=1) / 16).to(device).requires_grad_()
         self.narrow = noise(WIDTH, 8, key=2).to(device)
@@ -132,6 +133,16 @@ class Program:
         return torch.stack([*self.results, self.total, gradient.detach().norm()]).cpu()
 
 
+def with_growth(work):
+    gc.collect()
+    torch.ingot.empty_cache()
+    torch.ingot.reset_peak_memory_stats()
+    before = torch.ingot.memory_reserved()
+    result = work()
+    torch.ingot.empty_cache()
+    return result, torch.ingot.max_memory_reserved() - before
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_peak_follows_eager_execution(device, seed):
     on_stock = Program(seed, "cpu")
@@ -139,10 +150,61 @@ def test_the_peak_follows_eager_execution(device, seed):
         expected = on_stock.run()
 
     program = Program(seed, device)
-    gc.collect()
-    torch.ingot.empty_cache()
-    torch.ingot.reset_peak_memory_stats()
-    before = torch.ingot.memory_reserved()
-    actual = program.run()
-    assert torch.ingot.max_memory_reserved() - before <= FACTOR * eager.peak + SLACK
+    actual, growth = with_growth(program.run)
+    assert growth <= FACTOR * eager.peak + SLACK
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_linear_layer_does_not_store_its_product_beside_its_result(device, dtype):
+    inputs = [noise(*shape, dtype=dtype) for shape in [(1 << 17, 8), (256, 8), (256,)]]
+    on_device = [put(x, device) for x in inputs]
+    result, growth = with_growth(lambda: F.linear(*on_device))
+    assert growth <= result.nbytes + SLACK
+    torch.testing.assert_close(result.cpu(), F.linear(*(x.float() for x in inputs)).to(dtype))
+
+
+@pytest.mark.parametrize(
+    ("batch", "rows", "columns"), [(1, 40_001, 301), (1, 301, 40_001), (3, 2001, 2001)]
+)
+def test_half_products_in_blocks(device, batch, rows, columns):
+    """Small whole numbers make every product exact."""
+
+    def run(device):
+        shapes = [(columns,), (batch, rows, 5), (batch, 5, columns)]
+        term, x, y = (put(noise(*shape).round().half(), device) for shape in shapes)
+        return x @ y, torch.baddbmm(term, x, y, beta=2)
+
+    assert_matches_cpu(run, device, rtol=0, atol=0)
+
+
+def test_pending_work_runs_before_the_host_takes_its_memory(device):
+    x, part = put(noise(4096, 32), device), noise(MIB)
+
+    def work():
+        largest = (x @ x.T.repeat(1, 2)).amax()  # 128 MiB for a moment
+        return largest, [part.to(device) for _ in range(32)]
+
+    assert with_growth(work)[1] <= 128 * MIB + SLACK
+
+
+def test_the_pool_makes_way_for_tensors_on_the_host(device):
+    x = put(noise(4096, 32), device)
+    torch.ingot.empty_cache()
+    (x @ x.T.repeat(1, 2)).amax().item()
+    before = torch.ingot.memory_reserved()
+    torch.empty(32 * MIB)
+    assert before - torch.ingot.memory_reserved() >= 100 * MIB
+
+
+def test_a_large_result_of_a_host_kernel_is_taken_over(device):
+    def run(device):
+        x, weight = put(noise(2, 2, 512, 1024), device), put(noise(8, 2, 1, 1), device)
+        y = F.conv2d(x, weight)  # 32 MiB
+        return y.sum(1), y.mul_(2)
+
+    assert_matches_cpu(run, device)
+
+
+def test_stacking_more_tensors_than_an_op_may_have_nodes(device):
+    assert_matches_cpu(lambda device: torch.stack(put(noise(9000, 2), device).unbind()), device)

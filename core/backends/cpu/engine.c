@@ -174,12 +174,13 @@ ingot_engine *ingot_cpu_open(void)
 {
     static const ingot_engine_vtable vtable = {
         .price = price, .submit = submit, .forget = forget, .close = close_engine};
-    static ingot_engine engine = {
-        .vtable = &vtable,
-        .id = INGOT_ENGINE_CPU,
-        .caps = {.max_bindings = INGOT_MAX_OPERANDS, .wanted_rows = WANTED_ROWS},
-        .max_buffer_bytes = SIZE_MAX,
-        .is_unified = true};
+    static ingot_engine engine = {.vtable = &vtable,
+                                  .id = INGOT_ENGINE_CPU,
+                                  .caps = {.max_bindings = INGOT_MAX_OPERANDS,
+                                           .wanted_rows = WANTED_ROWS,
+                                           .updates_in_place = true},
+                                  .max_buffer_bytes = SIZE_MAX,
+                                  .is_unified = true};
     isa = ingot_isa_detect();
     engine.name = isa->name;
     return &engine;

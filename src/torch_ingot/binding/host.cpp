@@ -89,6 +89,25 @@ bool is_better_widened(ingot_dtype dtype)
     return (dtype == INGOT_F16 && !has_f16) || (dtype == INGOT_BF16 && !has_bf16);
 }
 
+// In blocks, so that the float32 copies stay small.
+void multiply_widened(const at::Tensor &out, const at::Tensor &a, const at::Tensor &b)
+{
+    constexpr int64_t most_elements = 8 << 20;
+    constexpr int64_t fewest_vectors = 64;
+    const bool batched = out.dim() == 3 && out.size(0) > 1;
+    const int64_t dim = batched ? -3 : out.size(-2) >= out.size(-1) ? -2 : -1;
+    if (out.numel() + a.numel() + b.numel() <= most_elements ||
+        (!batched && out.size(dim) <= fewest_vectors)) {
+        const auto multiply = out.dim() == 2 ? at::cpu::mm : at::cpu::bmm;
+        out.copy_(multiply(a.to(c10::kFloat), b.to(c10::kFloat)));
+        return;
+    }
+    for (int half = 0; half < 2; half++) {
+        const auto part = [&](const at::Tensor &whole) { return whole.chunk(2, dim)[half]; };
+        multiply_widened(part(out), dim == -1 ? a : part(a), dim == -2 ? b : part(b));
+    }
+}
+
 ingot_error *gemm(const ingot_gemm *g)
 {
     return run_plainly("matmul", [g] {
@@ -102,7 +121,7 @@ ingot_error *gemm(const ingot_gemm *g)
         const at::Tensor a = view(g->a, g->m, g->k);
         const at::Tensor b = view(g->b, g->k, g->n);
         if (is_better_widened(g->dtype))
-            out.copy_((skipped ? at::cpu::mm : at::cpu::bmm)(a.to(c10::kFloat), b.to(c10::kFloat)));
+            multiply_widened(out, a, b);
         else
             (skipped ? at::cpu::mm_out : at::cpu::bmm_out)(out, a, b);
     });
