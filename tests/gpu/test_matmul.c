@@ -1,6 +1,6 @@
 /* test_matmul.c: products on the GPU, for each tile, dtype and layout, with and without an
  * epilogue. */
-#include "backends/gpu/grid.h"
+#include "backends/gpu/matmul.h"
 #include "meddler.h"
 #include "nodes/layout.h"
 
@@ -86,13 +86,13 @@ static void product_is_kept(int dtype)
     launches_of_scene = launches_on(tested_engine) - before;
 }
 
-static void check_tiles(void)
+static ingot_tile tile_for(int64_t m, int64_t n)
 {
-    const ingot_gpu_facts *facts = ingot_gpu_get_facts(ingot_registry_gpu());
-    ingot_matmul matmul = {.dtype = INGOT_F32, .batch = 1, .m = 67, .n = 50};
-    CHECK(ingot_choose_tile(facts, &matmul, false) == INGOT_TILE_MEDIUM);
-    matmul.m = matmul.n = 130;
-    CHECK(ingot_choose_tile(facts, &matmul, false) == INGOT_TILE_LARGE);
+    const ingot_routine matmul = {.dtype = INGOT_F32, .sizes = (int64_t[]){1, m, n, 1, 0}};
+    ingot_variant variant = {0};
+    ingot_gpu_matmul.choose_variant(ingot_gpu_get_facts(ingot_registry_gpu()),
+                                    &(ingot_job){.routine = &matmul}, false, &variant);
+    return variant.schedule;
 }
 
 int main(void)
@@ -100,7 +100,7 @@ int main(void)
     require_engine();
     meddle((meddling){.cores = 2}); /* so that small products fill the device */
     CHECK_OK(start());
-    check_tiles();
+    CHECK(tile_for(67, 50) == INGOT_TILE_MEDIUM && tile_for(130, 130) == INGOT_TILE_LARGE);
     for (int flips = 0; flips < 4; flips++) {
         COMPARE(small_tiles, flips, summing);
         COMPARE(medium_tiles, flips, summing);

@@ -5,13 +5,10 @@
 #include "backends/gpu/residence.h"
 #include "backends/gpu/shader.h"
 #include "base/alloc.h"
-#include "base/dtype.h"
 #include "base/error.h"
-#include "base/numeric.h"
 #include "base/runtime.h"
-#include "engine/builtin.h"
 
-enum { THREADS_PER_ROW = 32, SHORTEST_SLICE = 256, FEWEST_SLICES = 4 };
+enum { THREADS_PER_ROW = 32 };
 
 /* macOS kills a command buffer that holds up the display. This is an eighth of a product that it
  * is reported to have killed, of 2048 by 4096 by 4096. */
@@ -58,20 +55,21 @@ static void note_failed_run(ingot_gpu *gpu, ingot_error *err, ingot_memory *cons
     ingot_error_free(err);
 }
 
-static ingot_answer offer_whole(ingot_gpu *gpu, const ingot_gpu_job *job, bool runs)
+ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_job *job, bool runs)
 {
-    if (!ingot_gpu_usable(&gpu->engine))
+    if (!ingot_gpu_usable(engine))
         return INGOT_UNABLE;
+    ingot_gpu *gpu = own(engine);
+    const ingot_gpu_kind *kind = ingot_gpu_kinds[ingot_kind_of(job)];
     bool had_simd_matrix = gpu->has_simd_matrix;
-    ingot_tile tile = INGOT_TILE_NONE;
-    if (job->matmul)
-        tile = ingot_choose_tile(&gpu->queue.device->facts, job->matmul, had_simd_matrix);
     ingot_memory *memories[INGOT_GPU_MAX_BINDINGS];
+    ingot_variant variant = ingot_variant_bind(job, memories);
+    if (kind->choose_variant)
+        kind->choose_variant(ingot_gpu_get_facts(engine), job, had_simd_matrix, &variant);
     ingot_shader *shader = NULL;
-    ingot_answer answer =
-        ingot_shader_get(gpu, job, ingot_choose_variant(job, tile, memories), &shader);
+    ingot_answer answer = ingot_shader_get(gpu, job, &variant, &shader);
     if (gpu->has_simd_matrix != had_simd_matrix)
-        return offer_whole(gpu, job, runs);
+        return ingot_gpu_offer(engine, job, runs);
     if (answer != INGOT_TAKEN || !runs)
         return answer;
     for (int b = 0; b < shader->binding_count; b++)
@@ -84,84 +82,12 @@ static ingot_answer offer_whole(ingot_gpu *gpu, const ingot_gpu_job *job, bool r
     return INGOT_UNABLE;
 }
 
-/* A long product with a small result leaves most cores idle, unless k is cut into slices. */
-static int64_t slice_count(const ingot_gpu *gpu, const ingot_matmul *matmul)
-{
-    if (matmul->batch > 1 || (matmul->dtype != INGOT_F32 && matmul->dtype != INGOT_F64))
-        return 1;
-    int edge = ingot_tile_edge(INGOT_TILE_MEDIUM);
-    int64_t groups = ingot_wanted_threads(&gpu->queue.device->facts) / INGOT_GPU_GROUP / 2;
-    int64_t tiles = ingot_divide_up(matmul->m, edge) * ingot_divide_up(matmul->n, edge);
-    int64_t slices = ingot_least(groups / tiles, matmul->k / SHORTEST_SLICE);
-    return slices >= FEWEST_SLICES ? slices : 1;
-}
-
-static ingot_answer offer_slices(ingot_gpu *gpu, const ingot_matmul *matmul, ingot_memory *partials,
-                                 int64_t depth, bool runs)
-{
-    int64_t area = matmul->m * matmul->n;
-    ingot_matmul sliced = *matmul;
-    sliced.batch = ingot_divide_up(matmul->k, depth);
-    sliced.k = depth;
-    sliced.memories[0] = partials;
-    sliced.layouts[0] = (ingot_layout){.strides = {area, matmul->n, 1}};
-    sliced.layouts[1].strides[0] = depth * matmul->layouts[1].strides[2];
-    sliced.layouts[2].strides[0] = depth * matmul->layouts[2].strides[1];
-    ingot_gpu_job product = {.matmul = &sliced, .keeps_product = true, .whole_k = matmul->k};
-    ingot_answer answer = offer_whole(gpu, &product, runs);
-    if (answer == INGOT_UNABLE)
-        return answer;
-
-    ingot_launch sum = {.sizes = (int64_t[]){area, sliced.batch},
-                        .memories = (ingot_memory *[]){matmul->memories[0], partials},
-                        .overwritten = 1,
-                        .layouts =
-                            (ingot_layout[]){{matmul->layouts[0].offset, {1, 0}}, {0, {1, area}}}};
-    ingot_error *err = ingot_builtin_column_sums(matmul->dtype, &sum.kernel);
-    if (err) {
-        ingot_error_free(err);
-        return INGOT_UNABLE;
-    }
-    ingot_answer summed =
-        offer_whole(gpu, &(ingot_gpu_job){.launch = &sum}, runs && answer == INGOT_TAKEN);
-    return summed == INGOT_TAKEN ? answer : summed;
-}
-
-static ingot_answer offer(ingot_gpu *gpu, const ingot_gpu_job *job, bool runs)
-{
-    const ingot_matmul *matmul = job->matmul;
-    int64_t slices = matmul ? slice_count(gpu, matmul) : 1;
-    if (slices == 1)
-        return offer_whole(gpu, job, runs);
-    if (job->launch)
-        return INGOT_UNABLE;
-    ingot_memory *partials = NULL;
-    ingot_error *err = ingot_memory_acquire(
-        (size_t)(slices * matmul->m * matmul->n * ingot_dtype_size(matmul->dtype)), &partials);
-    if (err) {
-        ingot_error_free(err);
-        return offer_whole(gpu, job, runs);
-    }
-    ingot_answer answer =
-        offer_slices(gpu, matmul, partials, ingot_divide_up(matmul->k, slices), runs);
-    ingot_memory_release(partials);
-    return answer;
-}
-
 static ingot_answer offer_job(ingot_engine *engine, const ingot_job *job, bool runs)
 {
-    const ingot_routine *routine = job->routine;
-    ingot_matmul matmul;
-    if (routine) {
-        const int64_t *sizes = routine->sizes;
-        matmul = (ingot_matmul){routine->dtype, sizes[0], sizes[1], sizes[2], .k = sizes[3]};
-        memcpy((void *)matmul.memories, (const void *)routine->memories, sizeof matmul.memories);
-        memcpy(matmul.layouts, routine->layouts, sizeof matmul.layouts);
-    }
-    return offer(own(engine),
-                 &(ingot_gpu_job){routine ? &matmul : NULL, job->launch,
-                                  .keeps_product = !job->drops_result},
-                 runs);
+    const ingot_gpu_kind *kind = ingot_gpu_kinds[ingot_kind_of(job)];
+    if (!kind)
+        return INGOT_UNABLE;
+    return kind->rewrite ? kind->rewrite(engine, job, runs) : ingot_gpu_offer(engine, job, runs);
 }
 
 static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_answer *out)
@@ -177,13 +103,12 @@ static ingot_answer prepare(ingot_engine *engine, const ingot_job *job)
 
 static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cost)
 {
-    /* Most GPUs have few units for f64. Each thread that scatters goes through its whole row. */
-    const double f64_slowdown = 16;
+    /* Each thread that scatters goes through its whole row. */
     const double scattered_point_s = 30e-9;
-    if ((kind != INGOT_KIND_LOOP && kind != INGOT_KIND_MATMUL) || !ingot_gpu_usable(engine) ||
+    if (!ingot_gpu_kinds[kind] || !ingot_gpu_usable(engine) ||
         (cost->is_f64 && !ingot_gpu_get_facts(engine)->has_f64))
         return INFINITY;
-    return ingot_rates_price(&engine->rates, cost, f64_slowdown) +
+    return ingot_rates_price(&engine->rates, cost, INGOT_GPU_F64_PENALTY) +
            cost->scattered * scattered_point_s;
 }
 
@@ -239,7 +164,7 @@ static void forget(ingot_engine *engine, ingot_kernel *kernel)
 static void close_gpu(ingot_engine *engine)
 {
     ingot_gpu *gpu = own(engine);
-    ingot_shaders_free(gpu, gpu->matmuls);
+    ingot_shaders_free(gpu, gpu->routines);
     ingot_residence_evict_all(&gpu->queue);
     bool compiler_stopped = !gpu->compiler || ingot_gpu_compiler_stop(gpu->compiler);
     bool idle = ingot_queue_settle(&gpu->queue);

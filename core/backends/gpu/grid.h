@@ -1,21 +1,46 @@
-/* grid.h: which variant of a kernel suits a job on a device, and how its threads are laid out. */
+/* grid.h: how the threads of a launch are laid out on a device. */
 #ifndef INGOT_GPU_GRID_H
 #define INGOT_GPU_GRID_H
 
 #include "backends/gpu/driver.h"
-#include "backends/gpu/source.h"
+
+enum {
+    INGOT_GPU_GROUP_BITS = 8,
+    INGOT_GPU_GROUP = 1 << INGOT_GPU_GROUP_BITS, /* threads, in every kernel */
+    INGOT_GPU_GROUP_MEMORY = 20 << 10,           /* the most that a kernel shares, in bytes */
+};
+
+typedef struct {
+    int64_t groups;
+    /* The rest is 0 unless the kernel goes through rows of points. */
+    int64_t rows, length;
+    int lane_bits; /* a row has 1 << lane_bits threads in its group */
+    int part_bits; /* and, if it only scatters, 1 << part_bits groups */
+} ingot_grid;
+
+/* The part of a launch that one dispatch does. */
+typedef struct {
+    int64_t first_group, groups;
+    int64_t first_point, end_point; /* of each row */
+} ingot_piece;
+
+static inline int64_t ingot_core_count(const ingot_gpu_facts *facts)
+{
+    const int usual_cores = 16;
+    return facts->cores ? facts->cores : usual_cores;
+}
 
 /* How many threads keep the device busy. */
-int64_t ingot_wanted_threads(const ingot_gpu_facts *facts);
+static inline int64_t ingot_wanted_threads(const ingot_gpu_facts *facts)
+{
+    const int threads_per_core = 2048;
+    return ingot_core_count(facts) * threads_per_core;
+}
 
-ingot_tile ingot_choose_tile(const ingot_gpu_facts *facts, const ingot_matmul *matmul,
-                             bool has_simd_matrix);
-
-/* Lists the job's memories by binding, and returns the variant that binds them so. */
-ingot_variant ingot_choose_variant(const ingot_gpu_job *job, ingot_tile tile,
-                                   ingot_memory *memories[INGOT_GPU_MAX_BINDINGS]);
-
-ingot_grid ingot_choose_grid(const ingot_gpu_facts *facts, const ingot_gpu_job *job,
-                             ingot_tile tile);
+/* The least b for which 2^b >= n. */
+static inline int ingot_bits_for(int64_t n)
+{
+    return n > 1 ? 64 - __builtin_clzll((uint64_t)n - 1) : 0;
+}
 
 #endif

@@ -1,7 +1,9 @@
 #include "backends/gpu/journal.h"
 
+#include <assert.h>
+
+#include "backends/gpu/kind.h"
 #include "backends/gpu/queue.h"
-#include "backends/gpu/source.h"
 #include "base/alloc.h"
 #include "base/error.h"
 
@@ -16,17 +18,16 @@ enum {
 };
 
 struct ingot_journal_entry {
-    ingot_matmul matmul; /* if it has memories */
-    ingot_launch launch; /* if it has a kernel */
-    int64_t whole_k;
+    ingot_routine routine; /* if it has operands */
+    ingot_launch launch;   /* if it has a kernel */
     ingot_journal_entry *next;
 };
 
-_Static_assert(sizeof(ingot_journal_entry) + INGOT_MAX_RANK * sizeof(int64_t) +
-                       INGOT_MAX_OPERANDS * (sizeof(void *) + sizeof(ingot_layout)) +
+_Static_assert(sizeof(ingot_journal_entry) + 2 * sizeof(int64_t[INGOT_MAX_RANK]) +
+                       INGOT_GPU_MAX_BINDINGS * (sizeof(void *) + sizeof(ingot_layout)) +
                        INGOT_MAX_PARAMS * sizeof(ingot_scalar) +
                        INGOT_MAX_AXES * sizeof(ingot_axis) <
-                   ENTRY_BYTES / 2,
+                   ENTRY_BYTES - ENTRY_BYTES / 4,
                "an entry fits, with its padding");
 
 ingot_error *ingot_journal_open(ingot_queue *queue)
@@ -177,15 +178,28 @@ static ingot_launch keep_launch(ingot_journal *journal, const ingot_launch *laun
         .axes = keep(journal, launch->axes, ir->axis_count, sizeof *launch->axes)};
 }
 
-void ingot_journal_add(ingot_queue *queue, const ingot_gpu_job *job, const ingot_bindings *bindings)
+static ingot_routine keep_routine(ingot_journal *journal, const ingot_routine *routine)
+{
+    assert(!routine->call); /* see kind.h */
+    int count = routine->operand_count;
+    ingot_routine kept = *routine;
+    kept.sizes =
+        keep(journal, routine->sizes, ingot_gpu_kinds[routine->kind]->rank, sizeof *routine->sizes);
+    kept.memories =
+        (ingot_memory **)keep(journal, (const void *)routine->memories, count, sizeof(void *));
+    kept.layouts = keep(journal, routine->layouts, count, sizeof *routine->layouts);
+    return kept;
+}
+
+void ingot_journal_add(ingot_queue *queue, const ingot_job *job, const ingot_bindings *bindings)
 {
     ingot_journal *journal = &queue->journal;
     if (!journal->block)
         return;
     ingot_journal_entry *entry = take(journal, sizeof *entry);
-    *entry = (ingot_journal_entry){.whole_k = job->whole_k};
-    if (job->matmul)
-        entry->matmul = *job->matmul;
+    *entry = (ingot_journal_entry){0};
+    if (job->routine)
+        entry->routine = keep_routine(journal, job->routine);
     if (job->launch)
         entry->launch = keep_launch(journal, job->launch);
     *(journal->last ? &journal->last->next : &journal->first) = entry;
@@ -224,33 +238,27 @@ static void rewind_memory(ingot_residence *residence, const ingot_error *cause)
     residence->last_write = 0;
 }
 
-/* A sum in slices ends before its last slice does. */
-static ingot_error *run_slices(ingot_engine *cpu, ingot_matmul matmul, int64_t whole_k)
+static void fail_memories(ingot_memory *const *memories, uint64_t which, const ingot_error *cause)
 {
-    int64_t full = --matmul.batch;
-    ingot_error *err = full ? ingot_run_matmul(cpu, &matmul) : NULL;
-    matmul.batch = 1;
-    matmul.k = whole_k - full * matmul.k;
-    for (int i = 0; i < 3; i++)
-        matmul.layouts[i].offset += full * matmul.layouts[i].strides[0];
-    return err ? err : ingot_run_matmul(cpu, &matmul);
+    for (; which; which &= which - 1)
+        ingot_queue_fail(memories[__builtin_ctzll(which)]->residence, cause);
 }
 
-static void run_entry(ingot_engine *cpu, const ingot_journal_entry *entry, const ingot_error *cause)
+/* In two parts, so that an epilogue that fails does not take the routine's results with it. */
+static void run_entry(ingot_queue *queue, const ingot_journal_entry *entry,
+                      const ingot_error *cause)
 {
-    ingot_memory *product = entry->matmul.memories[0];
+    const ingot_routine *routine = &entry->routine;
+    const ingot_launch *launch = &entry->launch;
     ingot_error *err = NULL;
-    if (product)
-        err = entry->whole_k ? run_slices(cpu, entry->matmul, entry->whole_k)
-                             : ingot_run_matmul(cpu, &entry->matmul);
+    if (routine->operand_count)
+        err = ingot_gpu_run_on_fallback(queue->fallback, &(ingot_job){.routine = routine});
     if (err)
-        ingot_queue_fail(product->residence, cause);
-    const ingot_kernel *kernel = entry->launch.kernel;
-    if (kernel && !err)
-        err = ingot_engine_run(cpu, &(ingot_job){.launch = &entry->launch});
-    for (int b = 0; err && kernel && b < kernel->ir.binding_count; b++)
-        if (kernel->ir.stored_bindings >> b & 1)
-            ingot_queue_fail(entry->launch.memories[b]->residence, cause);
+        fail_memories(routine->memories, routine->results, cause);
+    if (launch->kernel && !err)
+        err = ingot_gpu_run_on_fallback(queue->fallback, &(ingot_job){.launch = launch});
+    if (launch->kernel && err)
+        fail_memories(launch->memories, launch->kernel->ir.stored_bindings, cause);
     ingot_error_free(err);
 }
 
@@ -263,5 +271,5 @@ void ingot_journal_replay(ingot_queue *queue, const ingot_error *cause)
     const ingot_journal_entry *entry = queue->journal.first;
     ingot_journal_empty(queue);
     for (; entry; entry = entry->next)
-        run_entry(queue->fallback(INGOT_KIND_LOOP), entry, cause);
+        run_entry(queue, entry, cause);
 }

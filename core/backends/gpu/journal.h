@@ -9,7 +9,7 @@
 #ifndef INGOT_GPU_JOURNAL_H
 #define INGOT_GPU_JOURNAL_H
 
-#include "backends/gpu/source.h"
+#include "engine/engine.h"
 
 typedef struct ingot_queue ingot_queue;
 typedef struct ingot_journal_entry ingot_journal_entry;
@@ -58,8 +58,7 @@ bool ingot_journal_holds(const ingot_residence *residence, bool host_writes);
 bool ingot_journal_prepare(ingot_queue *queue, const ingot_bindings *bindings);
 
 /* Call once that job's first dispatch is queued, before its memories' use is noted. */
-void ingot_journal_add(ingot_queue *queue, const ingot_gpu_job *job,
-                       const ingot_bindings *bindings);
+void ingot_journal_add(ingot_queue *queue, const ingot_job *job, const ingot_bindings *bindings);
 
 /* Every batch has ended, or the device is lost. Runs the jobs on the CPU, and leaves their memories
  * on the host. One whose value cannot be had fails with `cause`. */

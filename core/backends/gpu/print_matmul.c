@@ -1,17 +1,16 @@
 /* print_matmul.c: the schedule of a matmul, around prelude/matmul.h. Its epilogue is a kernel that
  * reduces nothing, run at the point that has the number of each result. */
-#include "backends/gpu/printer.h"
-
+#include "backends/gpu/matmul.h"
 #include "base/dtype.h"
 
 static const char tiles[] = {
 #include "backends/gpu/prelude/matmul.h.inc"
     0};
 
-/* Declares the `factor` that is called `name`, for matrix 1 or 2. */
+/* Declares the `factor` that is called `name`, for one of the two inputs. */
 static void print_factor(ingot_printer *p, const char *name, int matrix)
 {
-    bool is_b = matrix == 2;
+    bool is_b = matrix == INGOT_MATMUL_B;
     ingot_field_name offset = ingot_use_field(p, INGOT_FIELD_MATRIX_OFFSET, matrix, 0);
     ingot_field_name batch = ingot_use_field(p, INGOT_FIELD_MATRIX_STRIDE, matrix, 0);
     ingot_field_name across = ingot_use_field(p, INGOT_FIELD_MATRIX_STRIDE, matrix, is_b ? 2 : 1);
@@ -27,13 +26,14 @@ static void print_factor(ingot_printer *p, const char *name, int matrix)
 void ingot_print_matmul(ingot_printer *p)
 {
     ingot_variant variant = p->variant;
+    int product = variant.bindings[INGOT_MATMUL_OUT];
     const char *type = ingot_dtype_name(ingot_value_type(variant.dtype));
     const char *stored = ingot_is_complex(variant.dtype) ? type : ingot_dtype_name(variant.dtype);
     ingot_text_add(&p->definitions,
                    "typedef v%s element;\n#define EDGE %d\n#define LOAD v_load_%s\n%s%s%s", type,
-                   ingot_tile_edge(variant.tile), stored,
+                   ingot_tile_edge(variant.schedule), stored,
                    ingot_is_complex(variant.dtype) ? "#define COMPLEX\n" : "",
-                   variant.tile == INGOT_TILE_SIMD ? "#define SIMD_MATRIX\n" : "", tiles);
+                   variant.uses_simd_matrix ? "#define SIMD_MATRIX\n" : "", tiles);
 
     ingot_text *out = &p->body;
     ingot_text_add(out, "SHARED float4 slices[SHARED_ELEMENTS * sizeof(element) / 16];\n");
@@ -49,8 +49,8 @@ void ingot_print_matmul(ingot_printer *p)
                    "const position whole_k = %s, k_left = whole_k - batch * k;\n"
                    "const position depth = whole_k && k_left < k ? k_left : k;\n",
                    ingot_use_field(p, INGOT_FIELD_WHOLE_K, 0, 0).text);
-    print_factor(p, "left", 1);
-    print_factor(p, "right", 2);
+    print_factor(p, "left", INGOT_MATMUL_A);
+    print_factor(p, "right", INGOT_MATMUL_B);
     ingot_text_add(
         out,
         "element results[RESULTS];\n"
@@ -62,12 +62,13 @@ void ingot_print_matmul(ingot_printer *p)
         "    continue;\n"
         "const position point = (batch * m + row) * n + column;\n"
         "const element product = results[i];\n",
-        variant.a, variant.b, p->ir ? "#pragma unroll 1\n" : "");
+        variant.bindings[INGOT_MATMUL_A], variant.bindings[INGOT_MATMUL_B],
+        p->ir ? "#pragma unroll 1\n" : "");
     if (p->ir) {
-        ingot_print_point(p, "point");
+        ingot_print_epilogue(p, "point", product, "product");
         ingot_text_add(out, "if (%s)\n    ",
                        ingot_use_field(p, INGOT_FIELD_KEEPS_PRODUCT, 0, 0).text);
     }
-    ingot_text_add(out, "v_store_%s(m%d, %s * PARTS + point, product);\n}\n", stored,
-                   variant.product, ingot_use_field(p, INGOT_FIELD_MATRIX_OFFSET, 0, 0).text);
+    ingot_text_add(out, "v_store_%s(m%d, %s * PARTS + point, product);\n}\n", stored, product,
+                   ingot_use_field(p, INGOT_FIELD_MATRIX_OFFSET, INGOT_MATMUL_OUT, 0).text);
 }

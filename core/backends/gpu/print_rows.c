@@ -4,8 +4,7 @@
  * many, so one kernel serves rows of any length. Lanes take a row's points in turn, once for each
  * phase, and fold through shared memory. A scatter needs no atomics: the lanes divide the targets
  * between them, and each goes through the whole row, so collisions resolve in the CPU's order. */
-#include "backends/gpu/printer.h"
-
+#include "backends/gpu/loop.h"
 #include "base/dtype.h"
 #include "ir/print.h"
 

@@ -2,58 +2,51 @@
 
 #include <stdio.h>
 
+#include "backends/gpu/kind.h"
 #include "base/dtype.h"
 #include "ir/print.h"
 
-ingot_field_name ingot_name_field(ingot_field field)
+ingot_field_name ingot_name_field(const ingot_printer *p, ingot_field field)
 {
     static const char *const stems[] = {
         [INGOT_FIELD_SIZE] = "size",
         [INGOT_FIELD_MULTIPLIER] = "multiplier",
         [INGOT_FIELD_SHIFT] = "shift",
-        [INGOT_FIELD_THREADS] = "threads",
-        [INGOT_FIELD_ROWS] = "rows",
         [INGOT_FIELD_FIRST_GROUP] = "first_group",
-        [INGOT_FIELD_FIRST_POINT] = "first_point",
-        [INGOT_FIELD_END_POINT] = "end_point",
-        [INGOT_FIELD_LANE_BITS] = "lane_bits",
-        [INGOT_FIELD_PART_BITS] = "part_bits",
         [INGOT_FIELD_OFFSET] = "offset",
         [INGOT_FIELD_STRIDE] = "stride",
         [INGOT_FIELD_PARAM] = "param",
         [INGOT_FIELD_AXIS_SIZE] = "axis_size",
         [INGOT_FIELD_AXIS_STRIDE] = "axis_stride",
-        [INGOT_FIELD_EXTENT] = "extent",
-        [INGOT_FIELD_MATRIX_OFFSET] = "matrix_offset",
-        [INGOT_FIELD_MATRIX_STRIDE] = "matrix_stride",
-        [INGOT_FIELD_WHOLE_K] = "whole_k",
-        [INGOT_FIELD_KEEPS_PRODUCT] = "keeps_product",
     };
+    const char *const *own = ingot_gpu_kinds[p->variant.kind]->field_names;
+    const char *stem =
+        field.id < INGOT_FIELD_OWN ? stems[field.id] : own[field.id - INGOT_FIELD_OWN];
     ingot_field_name name;
-    snprintf(name.text, sizeof name.text, "%s%d_%d", stems[field.kind], field.i, field.j);
+    snprintf(name.text, sizeof name.text, "%s%d_%d", stem, field.i, field.j);
     return name;
 }
 
-static int field_bytes(const ingot_printer *p, ingot_field_kind kind, int i, int j)
+static int field_bytes(const ingot_printer *p, int id, int i, int j)
 {
-    if (kind == INGOT_FIELD_PARAM)
+    if (id == INGOT_FIELD_PARAM)
         return ingot_dtype_size(j) == 8 ? 8 : 4;
     /* An iota's value is not an address, so nothing bounds it. */
-    bool of_operand = kind == INGOT_FIELD_OFFSET || kind == INGOT_FIELD_STRIDE;
+    bool of_operand = id == INGOT_FIELD_OFFSET || id == INGOT_FIELD_STRIDE;
     bool of_iota = of_operand && p->ir->operands[i].binding == INGOT_NO_BINDING;
     return p->variant.wide || of_iota ? 8 : 4;
 }
 
-ingot_field_name ingot_use_field(ingot_printer *p, ingot_field_kind kind, int i, int j)
+ingot_field_name ingot_use_field(ingot_printer *p, int id, int i, int j)
 {
-    ingot_field field = {kind, i, j, field_bytes(p, kind, i, j)};
+    ingot_field field = {id, i, j, field_bytes(p, id, i, j)};
     int at = 0;
     while (at < p->field_count && memcmp(&p->fields[at], &field, sizeof field) != 0)
         at++;
     if (at == p->field_count)
         p->fields[p->field_count++] = field;
     ingot_field_name name;
-    snprintf(name.text, sizeof name.text, "a.%.29s", ingot_name_field(field).text);
+    snprintf(name.text, sizeof name.text, "a.%.29s", ingot_name_field(p, field).text);
     return name;
 }
 
@@ -95,8 +88,8 @@ static void print_load(ingot_printer *p, const ingot_instr *instr)
 {
     const ingot_operand *operand = &p->ir->operands[instr->ref];
     const char *dtype = ingot_dtype_name(ingot_accessed_dtype(p->ir, instr));
-    if (p->variant.tile && operand->binding == p->variant.product) {
-        ingot_text_add(&p->body, "v_narrow_%s(product)", dtype);
+    if (p->result && operand->binding == p->result_binding) {
+        ingot_text_add(&p->body, "v_narrow_%s(%s)", dtype, p->result);
         return;
     }
     if (p->guards_loads)
@@ -166,4 +159,25 @@ void ingot_print_store(ingot_printer *p, int i)
                        ingot_dtype_name(instr->type), dtype, operand->binding, i, instr->args[0]);
     else
         ingot_text_add(out, "t%d);\n", instr->args[0]);
+}
+
+void ingot_print_point(ingot_printer *p, const char *flat)
+{
+    const ingot_ir *ir = p->ir;
+    ingot_print_coordinates(p, flat, 0, ir->rank);
+    for (int i = 0; i < ir->instr_count; i++)
+        if (ingot_instr_stores(&ir->instrs[i]))
+            ingot_want_arguments(p, i);
+    ingot_print_wanted(p);
+    for (int i = 0; i < ir->instr_count; i++)
+        if (ingot_instr_stores(&ir->instrs[i]))
+            ingot_print_store(p, i);
+}
+
+void ingot_print_epilogue(ingot_printer *p, const char *flat, int binding, const char *result)
+{
+    p->result = result;
+    p->result_binding = binding;
+    ingot_print_point(p, flat);
+    p->result = NULL;
 }

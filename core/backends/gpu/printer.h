@@ -1,4 +1,4 @@
-/* printer.h: what the schedules share while they print the body of a kernel. */
+/* printer.h: what the kinds share while they print the body of a kernel. */
 #ifndef INGOT_GPU_PRINTER_H
 #define INGOT_GPU_PRINTER_H
 
@@ -14,7 +14,9 @@ typedef struct {
     ingot_variant variant;
     ingot_text definitions; /* come before the kernel */
     ingot_text body;
-    bool guards_loads; /* by the variable `live` */
+    bool guards_loads;  /* by the variable `live` */
+    const char *result; /* in an epilogue, the variable that stands for `result_binding` */
+    int result_binding;
     int last_phase;
     int field_count;
     ingot_field fields[INGOT_MAX_FIELDS];
@@ -27,10 +29,10 @@ typedef struct {
     char text[32];
 } ingot_field_name;
 
-ingot_field_name ingot_name_field(ingot_field field);
+ingot_field_name ingot_name_field(const ingot_printer *p, ingot_field field);
 
 /* Adds a member to the argument block if it is new, and gives the expression that reads it. */
-ingot_field_name ingot_use_field(ingot_printer *p, ingot_field_kind kind, int i, int j);
+ingot_field_name ingot_use_field(ingot_printer *p, int id, int i, int j);
 
 /* Declares c<first> to c<end - 1>: the position in those dimensions that `flat` counts up to. */
 void ingot_print_coordinates(ingot_printer *p, const char *flat, int first, int end);
@@ -43,10 +45,10 @@ void ingot_want_arguments(ingot_printer *p, int i);
 
 void ingot_print_store(ingot_printer *p, int i); /* or scatter; its arguments are in scope */
 
-/* The schedules. Each prints a whole body. */
-void ingot_print_point(ingot_printer *p, const char *flat); /* of a kernel that reduces nothing */
-void ingot_print_map(ingot_printer *p);
-void ingot_print_rows(ingot_printer *p);
-void ingot_print_matmul(ingot_printer *p);
+/* Computes and stores the point that `flat` counts up to, in a kernel that reduces nothing. */
+void ingot_print_point(ingot_printer *p, const char *flat);
+
+/* The same for an epilogue, whose loads from `binding` give the variable called `result`. */
+void ingot_print_epilogue(ingot_printer *p, const char *flat, int binding, const char *result);
 
 #endif

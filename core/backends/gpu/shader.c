@@ -12,37 +12,32 @@ static const ingot_gpu_facts *facts_of(const ingot_gpu *gpu)
     return &gpu->queue.device->facts;
 }
 
-static const ingot_ir *ir_of(const ingot_gpu_job *job)
-{
-    return job->launch ? &job->launch->kernel->ir : NULL;
-}
-
-static void refuse(ingot_gpu *gpu, ingot_shader *shader, const ingot_gpu_job *job,
-                   const char *fault, const char *detail)
+static void refuse(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job, const char *fault,
+                   const char *detail)
 {
     shader->standing = INGOT_REFUSED;
     ingot_rt.stats.kernels_refused++;
-    if (shader->variant.tile == INGOT_TILE_SIMD) {
-        gpu->has_simd_matrix = false; /* the plain tiles serve instead */
+    if (shader->variant.uses_simd_matrix) {
+        gpu->has_simd_matrix = false; /* a variant without them serves instead */
         return;
     }
     ingot_warn("The kernel for %s%s%s %s on %s, so it runs on the CPU. Please report this to "
                "ingot's issue tracker, with what INGOT_DEBUG=source prints. Details: %s",
-               job->matmul ? "matmul" : "", job->matmul && job->launch ? "+" : "",
-               job->launch ? job->launch->kernel->name : "", fault, facts_of(gpu)->identity,
-               detail);
+               job->routine ? ingot_gpu_kinds[job->routine->kind]->name : "",
+               job->routine && job->launch ? "+" : "", job->launch ? job->launch->kernel->name : "",
+               fault, facts_of(gpu)->identity, detail);
 }
 
 static bool is_within_limits(const ingot_gpu_facts *facts, const ingot_shader *shader,
                              const ingot_ir *ir)
 {
-    return (facts->has_f64 || !ingot_source_uses_f64(ir, shader->variant)) &&
+    return (facts->has_f64 || !ingot_variant_uses_f64(&shader->variant, ir)) &&
            shader->binding_count <= facts->max_bindings &&
            shader->source.argument_bytes <= facts->max_argument_bytes &&
            shader->source.argument_bytes <= INGOT_GPU_ARGUMENT_BYTES;
 }
 
-static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, ingot_variant variant)
+static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, const ingot_variant *variant)
 {
     ingot_shader *shader = ingot_alloc_zeroed(1, sizeof *shader);
     if (!shader)
@@ -55,10 +50,10 @@ static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, ingot_vari
         ingot_free(shader);
         return NULL;
     }
-    shader->variant = variant;
-    shader->binding_count = ingot_source_bindings(ir, variant);
+    shader->variant = *variant;
+    shader->binding_count = ingot_variant_binding_count(variant, ir);
     shader->read_bindings = ir ? ingot_journal_reads(ir) : 0;
-    shader->effort = ingot_effort_of(ir);
+    shader->point_work = ingot_point_work_of(ir);
     if (!is_within_limits(facts_of(gpu), shader, ir)) {
         shader->standing = INGOT_REFUSED;
         shader->build.done = true;
@@ -75,8 +70,8 @@ static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, ingot_vari
     return shader;
 }
 
-static ingot_error *get_verdict(ingot_gpu *gpu, const ingot_shader *shader,
-                                const ingot_gpu_job *job, ingot_verdict *out)
+static ingot_error *get_verdict(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *job,
+                                ingot_verdict *out)
 {
     if (gpu->options.trusting || ingot_cache_get("verdicts", shader->key, out, sizeof *out))
         return NULL;
@@ -97,7 +92,7 @@ static bool is_to_blame(const ingot_gpu *gpu, const ingot_error *err)
            !(ingot_queue_is_suspect(queue) && queue->strikes > 1) && !ingot_interrupted();
 }
 
-static void judge(ingot_gpu *gpu, ingot_shader *shader, const ingot_gpu_job *job)
+static void judge(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job)
 {
     const ingot_build *build = &shader->build;
     if (build->error) {
@@ -122,7 +117,7 @@ static void judge(ingot_gpu *gpu, ingot_shader *shader, const ingot_gpu_job *job
     ingot_error_free(err);
 }
 
-static void advance(ingot_gpu *gpu, ingot_shader *shader, const ingot_gpu_job *job)
+static void advance(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job)
 {
     if (gpu->options.patient)
         ingot_gpu_compiler_await(gpu->compiler, &shader->build);
@@ -138,23 +133,23 @@ static void advance(ingot_gpu *gpu, ingot_shader *shader, const ingot_gpu_job *j
     }
 }
 
-ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_gpu_job *job, ingot_variant variant,
+ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_job *job, const ingot_variant *variant,
                               ingot_shader **out)
 {
     void **prepared = job->launch ? &job->launch->kernel->prepared[gpu->engine.id] : NULL;
-    ingot_shader *first = prepared ? *prepared : gpu->matmuls;
+    ingot_shader *first = prepared ? *prepared : gpu->routines;
     ingot_shader *shader = first;
-    while (shader && memcmp(&shader->variant, &variant, sizeof variant) != 0)
+    while (shader && memcmp(&shader->variant, variant, sizeof *variant) != 0)
         shader = shader->next;
     if (!shader) {
-        shader = begin_shader(gpu, ir_of(job), variant);
+        shader = begin_shader(gpu, ingot_ir_of(job), variant);
         if (!shader)
             return INGOT_UNABLE;
         shader->next = first;
         if (prepared)
             *prepared = shader;
         else
-            gpu->matmuls = shader;
+            gpu->routines = shader;
     }
     if (shader->standing == INGOT_BUILDING)
         advance(gpu, shader, job);

@@ -4,8 +4,7 @@
 
 #include "backends/gpu/compiler.h"
 #include "backends/gpu/gpu.h"
-#include "backends/gpu/grid.h"
-#include "backends/gpu/pieces.h"
+#include "backends/gpu/kind.h"
 #include "backends/gpu/queue.h"
 
 typedef enum { INGOT_BUILDING, INGOT_TRUSTED, INGOT_REFUSED } ingot_standing;
@@ -18,7 +17,7 @@ typedef struct ingot_shader {
     ingot_build build;
     int binding_count;
     uint64_t read_bindings; /* by its kernel: bit b, if binding b's old contents matter */
-    ingot_effort effort;
+    ingot_point_work point_work;
     struct ingot_shader *next;
 } ingot_shader;
 
@@ -27,18 +26,18 @@ typedef struct {
     ingot_gpu_options options;
     ingot_queue queue;
     ingot_gpu_compiler *compiler;
-    ingot_shader *matmuls; /* other shaders hang from their kernel */
+    ingot_shader *routines; /* with no epilogue; every other shader is listed in its kernel */
     bool has_simd_matrix;
     bool warned_of_compiler, warned_of_dispatch;
 } ingot_gpu;
 
 /* Finds or makes the shader, and takes it as far as it can go. *out is set if it is INGOT_TAKEN. */
-ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_gpu_job *job, ingot_variant variant,
+ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_job *job, const ingot_variant *variant,
                               ingot_shader **out);
 
 /* Queues a built shader. `memories` are by binding. After an error nothing has been written; one of
  * INGOT_ERROR_MEMORY's kind is no fault of the device. */
-ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, const ingot_gpu_job *job,
+ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *job,
                               ingot_memory *const *memories);
 
 void ingot_shaders_free(ingot_gpu *gpu, ingot_shader *list);
@@ -51,7 +50,7 @@ typedef struct {
 
 /* Runs the shader and the CPU engine on made-up jobs like `model`, and compares them. An error
  * means that there is no verdict. */
-ingot_error *ingot_shader_try(ingot_gpu *gpu, const ingot_shader *shader,
-                              const ingot_gpu_job *model, ingot_verdict *out);
+ingot_error *ingot_shader_try(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *model,
+                              ingot_verdict *out);
 
 #endif

@@ -1,12 +1,9 @@
 /* source.c: puts a kernel's text together, and fills its argument block. */
 #include "backends/gpu/source.h"
 
-#include "backends/gpu/driver.h"
-#include "backends/gpu/printer.h"
+#include "backends/gpu/kind.h"
 #include "base/alloc.h"
-#include "base/dtype.h"
 #include "base/error.h"
-#include "base/numeric.h"
 
 static const char values[] = {
 #include "backends/gpu/prelude/values.h.inc"
@@ -17,23 +14,9 @@ static const char functions[] = {
 #include "backends/gpu/prelude/functions.h.inc"
     0};
 
-bool ingot_source_uses_f64(const ingot_ir *ir, ingot_variant variant)
-{
-    bool uses = variant.tile && ingot_value_type(variant.dtype) == INGOT_F64;
-    for (int i = 0; ir && i < ir->instr_count; i++)
-        uses |= ir->instrs[i].type == INGOT_F64;
-    return uses;
-}
-
-int ingot_source_bindings(const ingot_ir *ir, ingot_variant variant)
-{
-    int last_matrix = (int)ingot_greatest(variant.product, ingot_greatest(variant.a, variant.b));
-    return (int)ingot_greatest(ir ? ir->binding_count : 0, variant.tile ? last_matrix + 1 : 0);
-}
-
 static void print_preludes(const ingot_printer *p, const ingot_dialect *dialect, ingot_text *out)
 {
-    if (ingot_source_uses_f64(p->ir, p->variant))
+    if (ingot_variant_uses_f64(&p->variant, p->ir))
         ingot_text_add(out, "#define USES_F64\n");
 #ifdef __aarch64__
     ingot_text_add(out, "#define HOST_SATURATES\n");
@@ -53,7 +36,7 @@ static void print_argument_block(const ingot_printer *p, ingot_source *out)
             out->fields[out->field_count++] = p->fields[f];
             out->argument_bytes += (size_t)bytes;
             ingot_text_add(&out->text, "    %s %s;\n", bytes == 8 ? "ulong" : "uint",
-                           ingot_name_field(p->fields[f]).text);
+                           ingot_name_field(p, p->fields[f]).text);
         }
     }
     if (out->argument_bytes % 8) {
@@ -65,10 +48,8 @@ static void print_argument_block(const ingot_printer *p, ingot_source *out)
 
 static void print_signature(const ingot_printer *p, const ingot_dialect *dialect, ingot_text *out)
 {
-    int count = ingot_source_bindings(p->ir, p->variant);
-    uint64_t stored = p->ir ? p->ir->stored_bindings : 0;
-    if (p->variant.tile)
-        stored |= 1ULL << p->variant.product;
+    int count = ingot_variant_binding_count(&p->variant, p->ir);
+    uint64_t stored = ingot_variant_results(&p->variant) | (p->ir ? p->ir->stored_bindings : 0);
     ingot_text_add(out, "%s " INGOT_GPU_ENTRY "(", dialect->kernel);
     for (int b = 0; b <= count; b++) {
         if (b < count)
@@ -114,24 +95,19 @@ static bool assemble(const ingot_printer *p, const ingot_dialect *dialect, ingot
 }
 
 ingot_error *ingot_source_generate(const ingot_dialect *dialect, const ingot_ir *ir,
-                                   ingot_variant variant, ingot_source *out)
+                                   const ingot_variant *variant, ingot_source *out)
 {
     *out = (ingot_source){0};
     ingot_printer *p = ingot_alloc_zeroed(1, sizeof *p);
     if (!p)
         return ingot_error_no_memory();
     p->ir = ir;
-    p->variant = variant;
+    p->variant = *variant;
     if (ir)
         p->last_phase = ingot_ir_analyse(ir, p->dependence);
     ingot_text_add(&p->body, "const uint group = (uint)%s + group_id;\n",
                    ingot_use_field(p, INGOT_FIELD_FIRST_GROUP, 0, 0).text);
-    if (variant.tile || !ir)
-        ingot_print_matmul(p);
-    else if (ir->reduced_rank)
-        ingot_print_rows(p);
-    else
-        ingot_print_map(p);
+    ingot_gpu_kinds[variant->kind]->print_body(p);
     bool whole = assemble(p, dialect, out);
     ingot_text_free(&p->body);
     ingot_text_free(&p->definitions);
@@ -163,31 +139,21 @@ static int64_t divisor_multiplier(int64_t size)
     return (int64_t)((excess << 32) / (uint64_t)size + 1);
 }
 
-static int64_t field_value(ingot_field field, const ingot_gpu_job *job, const ingot_grid *grid,
+static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_grid *grid,
                            const ingot_piece *piece)
 {
+    if (field.id >= INGOT_FIELD_OWN)
+        return ingot_gpu_kinds[ingot_kind_of(job)]->field_value(field, job, grid, piece);
     const ingot_launch *launch = job->launch;
-    switch ((ingot_field_kind)field.kind) {
+    switch ((ingot_common_field)field.id) {
+    case INGOT_FIELD_FIRST_GROUP:
+        return piece->first_group;
     case INGOT_FIELD_SIZE:
         return launch->sizes[field.i];
     case INGOT_FIELD_MULTIPLIER:
         return divisor_multiplier(launch->sizes[field.i]);
     case INGOT_FIELD_SHIFT:
         return ingot_bits_for(launch->sizes[field.i]);
-    case INGOT_FIELD_THREADS:
-        return grid->groups * INGOT_GPU_GROUP;
-    case INGOT_FIELD_ROWS:
-        return grid->rows;
-    case INGOT_FIELD_FIRST_GROUP:
-        return piece->first_group;
-    case INGOT_FIELD_FIRST_POINT:
-        return piece->first_point;
-    case INGOT_FIELD_END_POINT:
-        return piece->end_point;
-    case INGOT_FIELD_LANE_BITS:
-        return grid->lane_bits;
-    case INGOT_FIELD_PART_BITS:
-        return grid->part_bits;
     case INGOT_FIELD_OFFSET:
         return launch->layouts[field.i].offset;
     case INGOT_FIELD_STRIDE:
@@ -198,21 +164,11 @@ static int64_t field_value(ingot_field field, const ingot_gpu_job *job, const in
         return launch->axes[field.i].size;
     case INGOT_FIELD_AXIS_STRIDE:
         return launch->axes[field.i].stride;
-    case INGOT_FIELD_EXTENT:
-        return grid->extents[field.i];
-    case INGOT_FIELD_MATRIX_OFFSET:
-        return job->matmul->layouts[field.i].offset;
-    case INGOT_FIELD_MATRIX_STRIDE:
-        return job->matmul->layouts[field.i].strides[field.j];
-    case INGOT_FIELD_WHOLE_K:
-        return job->whole_k;
-    case INGOT_FIELD_KEEPS_PRODUCT:
-        return job->keeps_product;
     }
     return 0;
 }
 
-void ingot_source_pack(const ingot_source *source, const ingot_gpu_job *job, const ingot_grid *grid,
+void ingot_source_pack(const ingot_source *source, const ingot_job *job, const ingot_grid *grid,
                        const ingot_piece *piece, void *block)
 {
     char *at = block;

@@ -1,7 +1,7 @@
 /* submit.c: queues a job on a built shader, piece by piece. */
 #include "backends/gpu/shader.h"
 
-static ingot_bindings bindings_of(const ingot_shader *shader, const ingot_gpu_job *job,
+static ingot_bindings bindings_of(const ingot_shader *shader, const ingot_job *job,
                                   ingot_memory *const *memories)
 {
     ingot_bindings bindings = {memories, shader->binding_count, shader->read_bindings, 0, 0};
@@ -9,13 +9,10 @@ static ingot_bindings bindings_of(const ingot_shader *shader, const ingot_gpu_jo
         bindings.written = job->launch->kernel->ir.stored_bindings;
         bindings.overwritten = job->launch->overwritten;
     }
-    if (job->matmul) {
-        ingot_variant variant = shader->variant;
-        uint64_t product = 1ULL << variant.product;
-        bindings.read = (bindings.read | 1ULL << variant.a | 1ULL << variant.b) & ~product;
-        bindings.written |= product;
-        bindings.overwritten |= product;
-    }
+    uint64_t results = ingot_variant_results(&shader->variant);
+    bindings.read = (bindings.read | ingot_variant_inputs(&shader->variant)) & ~results;
+    bindings.written |= results;
+    bindings.overwritten |= results;
     return bindings;
 }
 
@@ -44,14 +41,16 @@ static ingot_error *get_ready(ingot_queue *queue, const ingot_bindings *bindings
                                                 : "earlier work has just failed");
 }
 
-ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, const ingot_gpu_job *job,
+ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *job,
                               ingot_memory *const *memories)
 {
     ingot_queue *queue = &gpu->queue;
-    ingot_grid grid = ingot_choose_grid(&queue->device->facts, job, shader->variant.tile);
+    const ingot_gpu_kind *kind = ingot_gpu_kinds[shader->variant.kind];
+    ingot_grid grid = kind->choose_grid(&queue->device->facts, job, &shader->variant);
+    const ingot_workload load = {job, &shader->variant, &grid, &shader->point_work};
     ingot_cut cut;
     if (grid.groups > INT32_MAX ||
-        !ingot_choose_cut(shader->effort, shader->variant, &grid, queue->batch_work, &cut))
+        !ingot_choose_cut(&load, kind->group_work, queue->batch_work, &cut))
         return declined("it is too long");
     ingot_piece piece = {0};
     ingot_next_piece(&grid, cut, &piece);

@@ -7,7 +7,6 @@
 #include <math.h>
 
 #include "backends/gpu/element.h"
-#include "backends/gpu/mock.h"
 #include "backends/gpu/shader.h"
 #include "base/dtype.h"
 #include "base/error.h"
@@ -48,14 +47,14 @@ static bool only_moves_floats(const ingot_ir *ir)
 }
 
 /* That of the coarsest float on the way. */
-static double choose_tolerance(const ingot_gpu_job *job)
+static double choose_tolerance(const ingot_job *job)
 {
-    if (!job->matmul && only_moves_floats(&job->launch->kernel->ir))
+    const ingot_ir *ir = ingot_ir_of(job);
+    if (!job->routine && only_moves_floats(&job->launch->kernel->ir))
         return 0;
     double tolerance = tolerance_of(INGOT_F64);
-    if (job->matmul && job->matmul->dtype != INGOT_C128)
-        tolerance = tolerance_of(job->matmul->dtype);
-    const ingot_ir *ir = job->launch ? &job->launch->kernel->ir : NULL;
+    if (job->routine && job->routine->dtype != INGOT_C128)
+        tolerance = tolerance_of(job->routine->dtype);
     for (int i = 0; ir && i < ir->instr_count; i++) {
         const ingot_instr *instr = &ir->instrs[i];
         ingot_dtype dtype = instr->opcode == INGOT_NARROW ? instr->detail : instr->type;
@@ -103,13 +102,8 @@ static ingot_verdict compare(const trial *t)
 
 static ingot_error *run_on_cpu(const trial *t, ingot_mock *mock, uint64_t seed, ingot_fill fill)
 {
-    ingot_engine *cpu = t->gpu->queue.fallback(INGOT_KIND_LOOP);
     ingot_error *err = ingot_mock_fill(mock, seed, fill);
-    if (!err && mock->job.matmul)
-        err = ingot_run_matmul(cpu, mock->job.matmul);
-    if (!err && mock->job.launch)
-        err = ingot_engine_run(cpu, &(ingot_job){.launch = mock->job.launch});
-    return err;
+    return err ? err : ingot_gpu_run_on_fallback(t->gpu->queue.fallback, &mock->job);
 }
 
 static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
@@ -117,7 +111,7 @@ static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
     ingot_mock *mock = t->actual;
     uint64_t failures = t->gpu->queue.failures;
     ingot_error *err = ingot_mock_fill(mock, seed, INGOT_FILL_EXACT);
-    /* A matmul takes its result's memory to be its own, so the margins there would not be sent. */
+    /* A routine overwrites its results' memories, so their margins would not be uploaded. */
     if (!err)
         err = ingot_residence_for_device(&t->gpu->queue, mock->memories, mock->binding_count, 0);
     if (!err)
@@ -149,13 +143,13 @@ static ingot_error *attempt(const trial *t, uint64_t seed, ingot_verdict *found)
     return err;
 }
 
-static ingot_error *try_kind(trial t, const ingot_gpu_job *model, ingot_mock_kind kind,
+static ingot_error *try_case(trial t, const ingot_job *model, ingot_mock_case mock_case,
                              ingot_verdict *out)
 {
-    ingot_error *err = ingot_mock_create(model, t.shader->variant, kind, &t.expected);
-    err = err ? err : ingot_mock_create(model, t.shader->variant, kind, &t.actual);
+    ingot_error *err = ingot_mock_create(model, &t.shader->variant, mock_case, &t.expected);
+    err = err ? err : ingot_mock_create(model, &t.shader->variant, mock_case, &t.actual);
     if (!err && t.tolerance > 0 && t.gpu->queue.device->facts.flushes_denormals)
-        err = ingot_mock_create(model, t.shader->variant, kind, &t.flushed);
+        err = ingot_mock_create(model, &t.shader->variant, mock_case, &t.flushed);
     out->count = 1;
     for (uint64_t seed = 0; seed < ATTEMPTS && out->count && !err; seed++)
         err = attempt(&t, seed, out);
@@ -165,15 +159,15 @@ static ingot_error *try_kind(trial t, const ingot_gpu_job *model, ingot_mock_kin
     return err;
 }
 
-ingot_error *ingot_shader_try(ingot_gpu *gpu, const ingot_shader *shader,
-                              const ingot_gpu_job *model, ingot_verdict *out)
+ingot_error *ingot_shader_try(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *model,
+                              ingot_verdict *out)
 {
     const trial t = {.gpu = gpu, .shader = shader, .tolerance = choose_tolerance(model)};
     int64_t peak = ingot_rt.stats.peak_bytes_allocated;
     ingot_error *err = NULL;
     *out = (ingot_verdict){0};
-    for (int kind = 0; kind < INGOT_MOCK_KIND_COUNT && !err && !out->count; kind++)
-        err = try_kind(t, model, (ingot_mock_kind)kind, out);
+    for (int c = 0; c < INGOT_MOCK_CASE_COUNT && !err && !out->count; c++)
+        err = try_case(t, model, (ingot_mock_case)c, out);
     ingot_rt.stats.peak_bytes_allocated = peak; /* which is about the user's tensors */
     return err;
 }

@@ -1,0 +1,57 @@
+/* kind.h: all that the shared GPU code knows of a kind of work.
+ *
+ * Each kind that a GPU runs has one of these, in the file of its name, and a row in kind.c. A job
+ * with a routine is of the routine's kind, which also prints the epilogue if there is one.
+ *
+ * No kind's routines carry a `call` yet. One dies with its node, and the fallback engine runs the
+ * routine from it. So the first such kind needs the journal to copy calls, and its `lay_out_mock`
+ * must make one that describes the mock's operands. */
+#ifndef INGOT_GPU_KIND_H
+#define INGOT_GPU_KIND_H
+
+#include "backends/gpu/driver.h"
+#include "backends/gpu/mock.h"
+#include "backends/gpu/pieces.h"
+#include "backends/gpu/printer.h"
+
+typedef struct {
+    const char *name; /* of a routine, in warnings */
+    int rank;         /* how many sizes its routines have, after `rewrite` */
+
+    /* Completes a variant whose bindings are set. NULL if there is nothing to choose. */
+    void (*choose_variant)(const ingot_gpu_facts *, const ingot_job *, bool has_simd_matrix,
+                           ingot_variant *);
+    ingot_grid (*choose_grid)(const ingot_gpu_facts *, const ingot_job *, const ingot_variant *);
+    ingot_group_work *group_work;
+
+    /* The text may depend only on the printer's variant and IR. */
+    void (*print_body)(ingot_printer *);
+    /* Its own members of the argument block, by their id less INGOT_FIELD_OWN. */
+    const char *const *field_names;
+    int64_t (*field_value)(ingot_field, const ingot_job *, const ingot_grid *, const ingot_piece *);
+
+    /* Gives the mock its sizes, layouts and regions, so that the variant can run it. */
+    void (*lay_out_mock)(ingot_mock *, const ingot_job *model, const ingot_variant *);
+
+    /* Optional. Passes other jobs to ingot_gpu_offer in this one's place, and answers for them all.
+     * Only the last may write the job's results, since any may be declined. */
+    ingot_answer (*rewrite)(ingot_engine *gpu, const ingot_job *, bool runs);
+    /* Runs a routine that `rewrite` made on another engine. NULL if any engine understands it. */
+    ingot_error *(*run_rewritten)(ingot_engine *, const ingot_routine *);
+} ingot_gpu_kind;
+
+/* NULL for a kind that no GPU runs. */
+extern const ingot_gpu_kind *const ingot_gpu_kinds[INGOT_KIND_COUNT];
+
+static inline ingot_kind ingot_kind_of(const ingot_job *job)
+{
+    return job->routine ? job->routine->kind : INGOT_KIND_LOOP;
+}
+
+/* Queues the job as it is, or with `runs` false only readies its kernel. */
+ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_job *job, bool runs);
+
+/* Runs what ingot_gpu_offer was given on the engines that `fallback` names. */
+ingot_error *ingot_gpu_run_on_fallback(ingot_engine *(*fallback)(ingot_kind), const ingot_job *job);
+
+#endif

@@ -1,0 +1,178 @@
+/* loop.c: the loop kind, which runs any IR. */
+#include "backends/gpu/loop.h"
+
+#include "base/numeric.h"
+
+enum {
+    WAVES = 8,               /* of threads in a map; beyond that, each takes more points */
+    MOST_THREAD_POINTS = 32, /* so that a piece of a long map still has many groups */
+    LANE_POINT_BITS = 3,     /* a lane that has this many points hides the cost of its fold */
+    MOST_LANE_POINTS = 4096, /* keeps the rounding error of a sum small */
+    NEIGHBOUR_BITS = 3,      /* so many threads that read side by side fill a memory transaction */
+    MOST_OWNER_BITS = 8,
+};
+
+static bool only_scatters(const ingot_ir *ir)
+{
+    for (int i = 0; i < ir->instr_count; i++)
+        if (ir->instrs[i].opcode == INGOT_STORE || ir->instrs[i].opcode == INGOT_REDUCE)
+            return false;
+    return true;
+}
+
+static int clamp_bits(int64_t bits, int64_t most)
+{
+    return (int)ingot_greatest(0, ingot_least(bits, most));
+}
+
+static void lay_out_rows(ingot_grid *grid, const ingot_ir *ir, int64_t wanted_threads)
+{
+    int row_bits = ingot_bits_for(grid->rows);
+    int length_bits = ingot_bits_for(grid->length);
+    int to_fill_device = ingot_bits_for(ingot_divide_up(wanted_threads, grid->rows));
+    int to_fill_group = INGOT_GPU_GROUP_BITS - row_bits;
+    if (only_scatters(ir)) {
+        /* Every owner reads the whole row, so use no more than the device runs at once. */
+        int owner_bits =
+            clamp_bits(ingot_least(to_fill_device - 1, length_bits - 1), MOST_OWNER_BITS);
+        grid->lane_bits = clamp_bits(to_fill_group, owner_bits);
+        grid->part_bits = owner_bits - grid->lane_bits;
+    } else {
+        int64_t bits = ingot_greatest(ingot_least(to_fill_device, length_bits),
+                                      ir->along ? length_bits - LANE_POINT_BITS
+                                                : length_bits - ingot_bits_for(MOST_LANE_POINTS));
+        int neighbours = ir->along ? 0 : (int)ingot_least(row_bits, NEIGHBOUR_BITS);
+        grid->lane_bits = clamp_bits(bits, INGOT_GPU_GROUP_BITS - neighbours);
+    }
+    grid->groups = ingot_divide_up(grid->rows, INGOT_GPU_GROUP >> grid->lane_bits)
+                   << grid->part_bits;
+}
+
+static ingot_grid choose_grid(const ingot_gpu_facts *facts, const ingot_job *job,
+                              const ingot_variant *variant)
+{
+    (void)variant;
+    const ingot_ir *ir = &job->launch->kernel->ir;
+    unsigned reduced = ingot_ir_reduced(ir);
+    ingot_grid grid = {.rows = ingot_volume(ir->rank, job->launch->sizes, ~reduced),
+                       .length = ingot_volume(ir->rank, job->launch->sizes, reduced)};
+    int64_t threads = ingot_wanted_threads(facts);
+    if (reduced) {
+        lay_out_rows(&grid, ir, threads);
+        return grid;
+    }
+    threads = ingot_greatest(WAVES * threads, grid.rows / MOST_THREAD_POINTS);
+    grid.groups = ingot_divide_up(ingot_least(grid.rows, threads), INGOT_GPU_GROUP);
+    return grid;
+}
+
+static double group_work(const ingot_workload *load, int64_t points)
+{
+    const ingot_grid *grid = load->grid;
+    const ingot_point_work *point = load->point;
+    int64_t rows = ingot_divide_up(grid->rows, grid->groups * (INGOT_GPU_GROUP >> grid->lane_bits));
+    int64_t steps =
+        point->passes * ingot_divide_up(points, 1 << grid->lane_bits) + point->scatters * points;
+    return (double)(INGOT_GPU_GROUP * rows * steps) * point->work;
+}
+
+/* In a kernel that reduces nothing, threads take points in turn. */
+static void print_map(ingot_printer *p)
+{
+    ingot_field_name points = ingot_use_field(p, INGOT_FIELD_ROWS, 0, 0);
+    ingot_text_add(&p->body,
+                   "for (position point = (position)group * GROUP + thread_id; point < %s; "
+                   "point += %s) {\n",
+                   points.text, ingot_use_field(p, INGOT_FIELD_THREADS, 0, 0).text);
+    ingot_print_point(p, "point");
+    ingot_text_add(&p->body, "}\n");
+}
+
+static void print_body(ingot_printer *p)
+{
+    if (p->ir->reduced_rank)
+        ingot_print_rows(p);
+    else
+        print_map(p);
+}
+
+static const char *const field_names[] = {
+    [INGOT_FIELD_THREADS - INGOT_FIELD_OWN] = "threads",
+    [INGOT_FIELD_ROWS - INGOT_FIELD_OWN] = "rows",
+    [INGOT_FIELD_FIRST_POINT - INGOT_FIELD_OWN] = "first_point",
+    [INGOT_FIELD_END_POINT - INGOT_FIELD_OWN] = "end_point",
+    [INGOT_FIELD_LANE_BITS - INGOT_FIELD_OWN] = "lane_bits",
+    [INGOT_FIELD_PART_BITS - INGOT_FIELD_OWN] = "part_bits",
+};
+
+static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_grid *grid,
+                           const ingot_piece *piece)
+{
+    (void)job;
+    switch ((ingot_loop_field)field.id) {
+    case INGOT_FIELD_THREADS:
+        return grid->groups * INGOT_GPU_GROUP;
+    case INGOT_FIELD_ROWS:
+        return grid->rows;
+    case INGOT_FIELD_FIRST_POINT:
+        return piece->first_point;
+    case INGOT_FIELD_END_POINT:
+        return piece->end_point;
+    case INGOT_FIELD_LANE_BITS:
+        return grid->lane_bits;
+    case INGOT_FIELD_PART_BITS:
+        return grid->part_bits;
+    }
+    return 0;
+}
+
+static bool has_product(const ingot_ir *ir)
+{
+    for (int i = 0; i < ir->instr_count; i++)
+        if (ir->instrs[i].opcode == INGOT_REDUCE && ir->instrs[i].detail == INGOT_MUL)
+            return true;
+    return false;
+}
+
+/* Gives the dimensions in `dims` odd sizes, with about `volume` points in all. One that has size 1
+ * in the model keeps it, since the kernel's strides may allow nothing else. */
+static void spread_volume(ingot_mock *mock, const ingot_launch *model, unsigned dims,
+                          int64_t volume)
+{
+    int64_t *last = NULL;
+    for (int d = 0; d < model->kernel->ir.rank; d++) {
+        if (!(dims >> d & 1))
+            continue;
+        mock->sizes[d] = 1;
+        if (model->sizes[d] == 1)
+            continue;
+        if (last) {
+            *last = volume > 12 ? 3 : 2;
+            volume /= *last;
+        }
+        last = &mock->sizes[d];
+    }
+    if (last)
+        *last = ingot_greatest(volume, 2) | 1;
+}
+
+static void lay_out_mock(ingot_mock *mock, const ingot_job *job, const ingot_variant *variant)
+{
+    (void)variant;
+    const ingot_launch *model = job->launch;
+    const ingot_ir *ir = &model->kernel->ir;
+    unsigned reduced = ingot_ir_reduced(ir);
+    bool long_rows = mock->mock_case == INGOT_MOCK_POSITIVE;
+    spread_volume(mock, model, ~reduced, !reduced ? 3 * INGOT_GPU_GROUP + 5 : long_rows ? 5 : 75);
+    /* Whether a long product overflows depends on its order. */
+    spread_volume(mock, model, reduced,
+                  long_rows && !has_product(ir) ? 2 * INGOT_GPU_GROUP + 7 : 11);
+    ingot_mock_lay_out_launch(mock, model, -1, 0);
+}
+
+const ingot_gpu_kind ingot_gpu_loop = {.choose_grid = choose_grid,
+                                       .group_work = group_work,
+                                       .print_body = print_body,
+                                       .field_names = field_names,
+                                       .field_value = field_value,
+                                       .lay_out_mock = lay_out_mock};

@@ -1,0 +1,21 @@
+/* loop.h: what the files of the loop kind share. */
+#ifndef INGOT_GPU_LOOP_H
+#define INGOT_GPU_LOOP_H
+
+#include "backends/gpu/kind.h"
+
+extern const ingot_gpu_kind ingot_gpu_loop;
+
+typedef enum {
+    INGOT_FIELD_THREADS = INGOT_FIELD_OWN,
+    INGOT_FIELD_ROWS,
+    INGOT_FIELD_FIRST_POINT,
+    INGOT_FIELD_END_POINT,
+    INGOT_FIELD_LANE_BITS,
+    INGOT_FIELD_PART_BITS,
+} ingot_loop_field;
+
+/* The body of a kernel with reduced dimensions. */
+void ingot_print_rows(ingot_printer *p);
+
+#endif

@@ -1,0 +1,144 @@
+/* matmul.c: the matmul kind. Each group computes one tile of the result. */
+#include "backends/gpu/matmul.h"
+
+#include "base/dtype.h"
+#include "base/numeric.h"
+
+enum {
+    LEAST_TILE_WORK = 2048, /* for each step along k: a small tile waits for memory */
+    MOCK_K = 37,
+};
+
+/* Size m, n or k in real numbers. A complex product is done as a real one: see prelude/matmul.h. */
+static int64_t extent(const ingot_routine *matmul, int dim)
+{
+    return matmul->sizes[dim] << (dim != INGOT_MATMUL_M && ingot_is_complex(matmul->dtype));
+}
+
+static int64_t tile_count(const ingot_routine *matmul, ingot_tile tile)
+{
+    int edge = ingot_tile_edge(tile);
+    return matmul->sizes[INGOT_MATMUL_BATCH] *
+           ingot_divide_up(extent(matmul, INGOT_MATMUL_M), edge) *
+           ingot_divide_up(extent(matmul, INGOT_MATMUL_N), edge);
+}
+
+static ingot_tile choose_tile(const ingot_routine *matmul, int64_t cores)
+{
+    int64_t shorter = ingot_least(extent(matmul, INGOT_MATMUL_M), extent(matmul, INGOT_MATMUL_N));
+    if (shorter <= ingot_tile_edge(INGOT_TILE_SMALL) ||
+        tile_count(matmul, INGOT_TILE_MEDIUM) < cores / 4)
+        return INGOT_TILE_SMALL;
+    bool fills = shorter > ingot_tile_edge(INGOT_TILE_MEDIUM) &&
+                 tile_count(matmul, INGOT_TILE_LARGE) >= cores;
+    return fills && ingot_value_type(matmul->dtype) == INGOT_F32 ? INGOT_TILE_LARGE
+                                                                 : INGOT_TILE_MEDIUM;
+}
+
+static void choose_variant(const ingot_gpu_facts *facts, const ingot_job *job, bool has_simd_matrix,
+                           ingot_variant *variant)
+{
+    const ingot_routine *matmul = job->routine;
+    ingot_tile tile = choose_tile(matmul, ingot_core_count(facts));
+    variant->uses_simd_matrix =
+        has_simd_matrix && tile != INGOT_TILE_SMALL && ingot_value_type(matmul->dtype) == INGOT_F32;
+    variant->schedule = variant->uses_simd_matrix ? INGOT_TILE_MEDIUM : tile;
+    /* With a stride of 0, k is not bounded by any memory's size. */
+    variant->wide |= 2 * matmul->sizes[INGOT_MATMUL_K] > INT32_MAX;
+}
+
+static ingot_grid choose_grid(const ingot_gpu_facts *facts, const ingot_job *job,
+                              const ingot_variant *variant)
+{
+    (void)facts;
+    return (ingot_grid){.groups = tile_count(job->routine, variant->schedule)};
+}
+
+static double group_work(const ingot_workload *load, int64_t points)
+{
+    (void)points;
+    const ingot_routine *matmul = load->job->routine;
+    int edge = ingot_tile_edge(load->variant->schedule);
+    int64_t area = (int64_t)edge * edge;
+    int penalty = ingot_value_type(matmul->dtype) == INGOT_F64 ? INGOT_GPU_F64_PENALTY : 1;
+    int64_t step = ingot_greatest(area * penalty, LEAST_TILE_WORK);
+    return (double)(step * extent(matmul, INGOT_MATMUL_K)) + (double)area * load->point->work;
+}
+
+static const char *const field_names[] = {
+    [INGOT_FIELD_EXTENT - INGOT_FIELD_OWN] = "extent",
+    [INGOT_FIELD_MATRIX_OFFSET - INGOT_FIELD_OWN] = "matrix_offset",
+    [INGOT_FIELD_MATRIX_STRIDE - INGOT_FIELD_OWN] = "matrix_stride",
+    [INGOT_FIELD_WHOLE_K - INGOT_FIELD_OWN] = "whole_k",
+    [INGOT_FIELD_KEEPS_PRODUCT - INGOT_FIELD_OWN] = "keeps_product",
+};
+
+static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_grid *grid,
+                           const ingot_piece *piece)
+{
+    (void)grid;
+    (void)piece;
+    const ingot_routine *matmul = job->routine;
+    switch ((ingot_matmul_field)field.id) {
+    case INGOT_FIELD_EXTENT:
+        return extent(matmul, INGOT_MATMUL_M + field.i);
+    case INGOT_FIELD_MATRIX_OFFSET:
+        return matmul->layouts[field.i].offset;
+    case INGOT_FIELD_MATRIX_STRIDE:
+        return matmul->layouts[field.i].strides[field.j];
+    case INGOT_FIELD_WHOLE_K:
+        return matmul->sizes[INGOT_MATMUL_WHOLE_K];
+    case INGOT_FIELD_KEEPS_PRODUCT:
+        return !job->drops_result;
+    }
+    return 0;
+}
+
+/* One case has transposed factors, and the other has not. */
+static void lay_out_matrices(ingot_mock *mock, const ingot_variant *variant)
+{
+    const int64_t *sizes = mock->routine_sizes;
+    const int64_t shapes[][2] = {
+        [INGOT_MATMUL_OUT] = {sizes[INGOT_MATMUL_M], sizes[INGOT_MATMUL_N]},
+        [INGOT_MATMUL_A] = {sizes[INGOT_MATMUL_M], sizes[INGOT_MATMUL_K]},
+        [INGOT_MATMUL_B] = {sizes[INGOT_MATMUL_K], sizes[INGOT_MATMUL_N]}};
+    for (int o = 0; o < INGOT_MATMUL_OPERANDS; o++) {
+        bool is_factor = o != INGOT_MATMUL_OUT;
+        bool transposed = is_factor && mock->mock_case == INGOT_MOCK_POSITIVE;
+        int64_t pitch = shapes[o][!transposed] + is_factor;
+        int64_t area = pitch * shapes[o][transposed];
+        int64_t offset = ingot_mock_add_region(mock, variant->bindings[o], variant->dtype,
+                                               sizes[INGOT_MATMUL_BATCH] * area, false);
+        mock->routine_layouts[o] =
+            (ingot_layout){offset, {area, transposed ? 1 : pitch, transposed ? pitch : 1}};
+    }
+}
+
+static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_variant *variant)
+{
+    int edge = ingot_tile_edge(variant->schedule);
+    bool positive = mock->mock_case == INGOT_MOCK_POSITIVE;
+    int64_t *sizes = mock->routine_sizes;
+    sizes[INGOT_MATMUL_BATCH] = positive ? 2 : 1;
+    sizes[INGOT_MATMUL_M] = positive ? 7 : edge + 3;
+    sizes[INGOT_MATMUL_N] = edge + 5;
+    sizes[INGOT_MATMUL_K] = MOCK_K;
+    if (model->launch)
+        ingot_mock_size_epilogue(mock, model->launch, INGOT_MATMUL_N + 1, sizes);
+    lay_out_matrices(mock, variant);
+    if (model->launch)
+        ingot_mock_lay_out_launch(mock, model->launch, variant->bindings[INGOT_MATMUL_OUT],
+                                  mock->routine_layouts[INGOT_MATMUL_OUT].offset);
+}
+
+const ingot_gpu_kind ingot_gpu_matmul = {.name = "matmul",
+                                         .rank = INGOT_GPU_MATMUL_RANK,
+                                         .choose_variant = choose_variant,
+                                         .choose_grid = choose_grid,
+                                         .group_work = group_work,
+                                         .print_body = ingot_print_matmul,
+                                         .field_names = field_names,
+                                         .field_value = field_value,
+                                         .lay_out_mock = lay_out_mock,
+                                         .rewrite = ingot_split_k,
+                                         .run_rewritten = ingot_split_k_run};
