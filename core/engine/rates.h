@@ -7,7 +7,7 @@
 /* Takes some tenths of a second, and a few tens of MiB. */
 ingot_error *ingot_rates_measure(ingot_engine *engine, ingot_rates *out);
 
-/* Runs one small job of each schedule, which on a GPU puts their kernels on trial. */
+/* Runs one small job of each schedule, which on a GPU gives their kernels a trial. */
 ingot_error *ingot_engine_exercise(ingot_engine *engine);
 
 #endif

@@ -14,7 +14,7 @@ static bool run_failing(int64_t nth)
         CHECK(left <= 0);
         return true;
     }
-    ingot_rt.settings.cache_dir[0] = '\0'; /* no verdict is kept, so the trial runs each time */
+    ingot_rt.settings.cache_dir[0] = '\0'; /* nothing is cached, so the trial runs each time */
     ingot_tensor x = random_tensor(INGOT_F32, 1, 2, SHAPE(100));
     ingot_tensor y = CALL("neg", tensor_arg(x));
     void *data = NULL;

@@ -4,7 +4,7 @@
 
 #include "backends/probe.h"
 #include "base/runtime.h"
-#include "meddler.h"
+#include "injector.h"
 #include "nodes/layout.h"
 
 enum { SMALL = 100, LARGE = 1 << 16 };
@@ -30,9 +30,9 @@ static void square(int edge)
 }
 
 /* The cache would answer for a kernel whose text was only altered on its way to the compiler. */
-static void start_without_cache(meddling what)
+static void start_without_cache(injection what)
 {
-    meddle(what);
+    inject(what);
     CHECK_OK(start());
     ingot_rt.settings.cache_dir[0] = '\0';
 }
@@ -43,35 +43,35 @@ static void check_warned_once(const char *words)
         FAIL("%d warnings; wanted '%s', got '%s'", warning_count, words, last_warning);
 }
 
-static void falls_back(meddling what, void (*scene)(int), int size, const char *words)
+static void falls_back(injection what, void (*scene)(int), int size, const char *words)
 {
     start_without_cache(what);
     for (int run = 0; run < 2; run++)
         if (run_on_both(scene, size, 1e-5) != 1)
             FAIL("a kernel with '%s' did not run on the CPU", what.with ? what.with : words);
     check_warned_once(words);
-    meddle((meddling){0});
+    inject((injection){0});
     stop();
 }
 
 static void bad_kernels_run_on_the_cpu(void)
 {
-    falls_back((meddling){.replace = "v_neg_f32(t", .with = "v_abs_f32(t"}, negate, SMALL,
+    falls_back((injection){.replace = "v_neg_f32(t", .with = "v_abs_f32(t"}, negate, SMALL,
                "kernel for neg gave wrong results");
     CHECK(strstr(last_warning, "report"));
-    falls_back((meddling){.replace = "point < a.rows0_0", .with = "point < a.rows0_0 - 1"}, negate,
+    falls_back((injection){.replace = "point < a.rows0_0", .with = "point < a.rows0_0 - 1"}, negate,
                SMALL, "wrong results");
-    falls_back((meddling){.replace = "point < a.rows0_0", .with = "point <= a.rows0_0"}, negate,
+    falls_back((injection){.replace = "point < a.rows0_0", .with = "point <= a.rows0_0"}, negate,
                SMALL, "wrong results");
     /* Only long rows reach this loop, and the user's are short. */
-    falls_back((meddling){.replace = "other += 16", .with = "other += 32"}, add_rows, 4,
+    falls_back((injection){.replace = "other += 16", .with = "other += 32"}, add_rows, 4,
                "wrong results");
-    falls_back((meddling){.replace = "&& depth < k", .with = "&& depth + 1 < k"}, square, 8,
+    falls_back((injection){.replace = "&& depth < k", .with = "&& depth + 1 < k"}, square, 8,
                "kernel for matmul gave wrong results");
-    falls_back((meddling){.replace = "v_neg_f32(t"}, negate, SMALL, "did not build");
-    falls_back((meddling){.dispatches_fail = true}, negate, SMALL, "injected fault in a dispatch");
-    /* The journal makes up for the failure, which must not pass the trial. */
-    falls_back((meddling){.batches_fail = true}, negate, SMALL, "failed in a trial");
+    falls_back((injection){.replace = "v_neg_f32(t"}, negate, SMALL, "did not build");
+    falls_back((injection){.dispatches_fail = true}, negate, SMALL, "injected fault in a dispatch");
+    /* The journal gives the right results, but the trial must still fail. */
+    falls_back((injection){.batches_fail = true}, negate, SMALL, "failed in a trial");
 }
 
 static void copy(int count)
@@ -95,18 +95,18 @@ static void trials_hold_denormals(void)
     const char *flushing_store = "#define FLUSH(x) (fabs(x) < 2e-38F ? 0 : (x))\n"
                                  "#define STORE(m, at, x) v_store_f32(m, at, FLUSH(x))\n"
                                  "STORE(m";
-    falls_back((meddling){.replace = store, .with = flushing_store}, copy, SMALL, "wrong results");
+    falls_back((injection){.replace = store, .with = flushing_store}, copy, SMALL, "wrong results");
 
     const char *comparison = "v_lt_f32(t";
     const char *flushing = "\n#define LT(a, b) (a < b && fabs(a - b) > 2e-38F)\nLT(t";
     const char *inventing = "\n#define LT(a, b) (a < b || v_raw_f32(b) == 0x80080000U)\nLT(t";
-    falls_back((meddling){.replace = comparison, .with = flushing, .keeps_denormals = true},
+    falls_back((injection){.replace = comparison, .with = flushing, .keeps_denormals = true},
                test_signs, SMALL, "wrong results");
-    falls_back((meddling){.replace = comparison, .with = inventing}, test_signs, SMALL,
+    falls_back((injection){.replace = comparison, .with = inventing}, test_signs, SMALL,
                "wrong results");
 }
 
-static void verdicts_are_remembered(void)
+static void trial_results_are_cached(void)
 {
     int64_t dispatches[2];
     for (int run = 0; run < 2; run++) {
@@ -121,12 +121,12 @@ static void verdicts_are_remembered(void)
 
 static void a_compiler_may_hang(void)
 {
-    start_without_cache((meddling){.builds_hang = true});
+    start_without_cache((injection){.builds_hang = true});
     ingot_rt.settings.gpu_timeout_s = 0.2;
     CHECK(run_on_both(negate, SMALL, 0) == 1 && run_on_both(add_rows, 4, 0) == 1);
     check_warned_once("did not answer within 0.2 s");
     ingot_rt.settings.gpu_timeout_s = 60;
-    meddle((meddling){0});
+    inject((injection){0});
     warning_count = 0;
     COMPARE(negate, SMALL, 0);
     stop();
@@ -137,7 +137,7 @@ static void a_suspended_process_keeps_its_gpu(void)
     CHECK_OK(start());
     COMPARE(negate, SMALL, 0);
     ingot_rt.settings.gpu_timeout_s = 2.5;
-    meddle((meddling){.suspends = true});
+    inject((injection){.suspends = true});
     COMPARE(negate, SMALL, 0);
     stop();
 }
@@ -150,19 +150,19 @@ static ingot_error *read_error(ingot_tensor x)
 
 typedef struct {
     ingot_tensor input, result, dependent;
-} casualties;
+} affected;
 
 /* With a device that was in good order until now. It has memory of its own, and so no journal. */
-static casualties run_into(meddling fault, int count)
+static affected run_with_fault(injection fault, int count)
 {
-    meddle((meddling){.no_sharing = true});
+    inject((injection){.no_sharing = true});
     CHECK_OK(start());
     COMPARE(negate, count, 0);
-    casualties c = {.input = random_tensor(INGOT_F32, 1, 2, SHAPE(count))};
+    affected c = {.input = random_tensor(INGOT_F32, 1, 2, SHAPE(count))};
     CALL("neg", tensor_arg(c.input));
     CHECK_OK(ingot_synchronize());
     ingot_rt.settings.gpu_timeout_s = 0.2;
-    meddle(fault);
+    inject(fault);
     c.result = CALL("neg", tensor_arg(c.input));
     flush_without_waiting();
     if (!fault.commits_fail) {
@@ -172,7 +172,7 @@ static casualties run_into(meddling fault, int count)
     return c;
 }
 
-static void check_life_goes_on(ingot_tensor input)
+static void check_new_work_runs(ingot_tensor input)
 {
     ingot_tensor again = CALL("neg", tensor_arg(input));
     CHECK(element(&again, 0) == -element(&input, 0));
@@ -181,16 +181,16 @@ static void check_life_goes_on(ingot_tensor input)
 
 static void a_failed_batch_fails_every_read(int count)
 {
-    casualties c = run_into((meddling){.batches_fail = true}, count);
+    affected c = run_with_fault((injection){.batches_fail = true}, count);
     ingot_rt.settings.gpu_timeout_s = 60;
     CHECK_FAILS(read_error(c.result), "injected fault in a batch");
-    meddle((meddling){0});
+    inject((injection){0});
     CHECK_FAILS(read_error(c.result), "injected fault in a batch");
     CHECK_FAILS(read_error(c.dependent), "injected fault in a batch");
     ingot_tensor later = CALL("neg", tensor_arg(c.result));
     CHECK_FAILS(read_error(later), "injected fault in a batch");
     CHECK_FAILS(read_error(later), "injected fault in a batch");
-    check_life_goes_on(c.input);
+    check_new_work_runs(c.input);
 
     CALL("neg.out", tensor_arg(c.input), tensor_arg(c.result));
     CHECK(element(&c.result, 0) == -element(&c.input, 0));
@@ -199,7 +199,7 @@ static void a_failed_batch_fails_every_read(int count)
 
 static void synchronize_reports_a_failure_once(void)
 {
-    casualties c = run_into((meddling){.batches_fail = true}, SMALL);
+    affected c = run_with_fault((injection){.batches_fail = true}, SMALL);
     ingot_rt.settings.gpu_timeout_s = 60;
     CHECK_FAILS(ingot_synchronize(), "injected fault in a batch");
     CHECK_OK(ingot_synchronize());
@@ -207,16 +207,16 @@ static void synchronize_reports_a_failure_once(void)
     stop();
 }
 
-static void a_lost_device_is_left_alone(meddling fault, int count, const char *words)
+static void a_lost_device_is_left_alone(injection fault, int count, const char *words)
 {
-    casualties c = run_into(fault, count);
+    affected c = run_with_fault(fault, count);
     CHECK_FAILS(read_error(c.result), words);
     CHECK_FAILS(read_error(c.result), words);
     if (c.dependent.buffer)
         CHECK_FAILS(read_error(c.dependent), words);
     check_warned_once("on the CPU");
     driver_calls before = calls;
-    check_life_goes_on(c.input);
+    check_new_work_runs(c.input);
     stop();
     CHECK(memcmp(&calls, &before, sizeof calls) == 0);
 }
@@ -228,12 +228,12 @@ static bool always(void)
 
 static void an_interrupted_wait_loses_nothing(void)
 {
-    casualties c = run_into((meddling){.batches_hang = true}, SMALL);
+    affected c = run_with_fault((injection){.batches_hang = true}, SMALL);
     ingot_rt.settings.gpu_timeout_s = 60;
     is_interrupted = always;
     CHECK_FAILS(read_error(c.dependent), "interrupted");
     is_interrupted = NULL;
-    meddle((meddling){0});
+    inject((injection){0});
     CHECK(element(&c.dependent, 0) == element(&c.input, 0) && warning_count == 0);
     stop();
 }
@@ -281,26 +281,27 @@ static void self_test_fails(const char *script, const char *words)
 int main(void)
 {
     require_engine();
-    meddle((meddling){.no_device = true});
+    inject((injection){.no_device = true});
     CHECK_FAILS(start(), "engine is not available: an injected fault in opening");
     self_test_fails("echo smoke; kill -SEGV $$", "died of signal 11: smoke");
     self_test_fails("exec sleep 30", "did not finish within 1 s");
 
     bad_kernels_run_on_the_cpu();
     trials_hold_denormals();
-    verdicts_are_remembered();
+    trial_results_are_cached();
     a_compiler_may_hang();
     a_suspended_process_keeps_its_gpu();
     a_failed_batch_fails_every_read(SMALL);
     a_failed_batch_fails_every_read(LARGE);
     synchronize_reports_a_failure_once();
     an_interrupted_wait_loses_nothing();
-    a_lost_device_is_left_alone((meddling){.batches_hang = true}, SMALL,
+    a_lost_device_is_left_alone((injection){.batches_hang = true}, SMALL,
                                 "did not answer within 0.2 s");
-    a_lost_device_is_left_alone((meddling){.batches_hang = true}, LARGE,
+    a_lost_device_is_left_alone((injection){.batches_hang = true}, LARGE,
                                 "did not answer within 0.2 s");
-    a_lost_device_is_left_alone((meddling){.commits_fail = true}, LARGE,
+    a_lost_device_is_left_alone((injection){.commits_fail = true}, LARGE,
                                 "injected fault in a commit");
-    a_lost_device_is_left_alone((meddling){.copies_fail = true}, SMALL, "injected fault in a copy");
+    a_lost_device_is_left_alone((injection){.copies_fail = true}, SMALL,
+                                "injected fault in a copy");
     return 0;
 }

@@ -1,7 +1,7 @@
 /* test_kernels.c: every primitive, dtype and schedule gives on the GPU what it gives on the CPU.
  * Each kernel holds many cases, since building one is what takes the time. */
 #include "base/runtime.h"
-#include "meddler.h"
+#include "injector.h"
 #include "nodes/layout.h"
 
 enum { POINTS = 600, MOST_STORES = 16 };
@@ -20,8 +20,8 @@ static ingot_tensor blank(ingot_dtype dtype, int rank, const int64_t *sizes)
     return random_tensor(dtype, 0, 2, rank, sizes);
 }
 
-/* Every pair of some awkward values. */
-static void awkward_pairs(ingot_dtype dtype, ingot_tensor *x, ingot_tensor *y)
+/* Every pair of some edge values. */
+static void edge_value_pairs(ingot_dtype dtype, ingot_tensor *x, ingot_tensor *y)
 {
     static const double reals[] = {0,   -0.0, 1,    -1,   2,    -2,     3,        0.5,       -0.5,
                                    2.5, -3.5, 1e-3, -0.3, 0.45, 1.46,   7.9,      8.1,       -6.25,
@@ -75,7 +75,7 @@ static void exact_primitives(int dtype)
 {
     ingot_tensor x;
     ingot_tensor y;
-    awkward_pairs(dtype, &x, &y);
+    edge_value_pairs(dtype, &x, &y);
     apply_all(x, y, false);
 }
 
@@ -83,7 +83,7 @@ static void functions(int dtype)
 {
     ingot_tensor x;
     ingot_tensor y;
-    awkward_pairs(dtype, &x, &y);
+    edge_value_pairs(dtype, &x, &y);
     apply_all(x, y, true);
     apply_all(random_tensor(dtype, 0, 12, SHAPE(POINTS, 1)),
               random_tensor(dtype, -3, 3, SHAPE(1, 2)), true);
@@ -287,10 +287,10 @@ static void scatter_after_fold(int unused)
     record();
 }
 
-/* For oclgrind.sh. The verdict on such a kernel must not be cached. */
+/* For oclgrind.sh. Such a kernel's trial must not be cached. */
 static int plant_race(void)
 {
-    meddle((meddling){.replace = "#define BARRIER()", .with = "#define BARRIER() //"});
+    inject((injection){.replace = "#define BARRIER()", .with = "#define BARRIER() //"});
     ingot_shutdown();
     CHECK_OK(start());
     ingot_rt.settings.cache_dir[0] = '\0';

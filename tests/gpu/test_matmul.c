@@ -1,7 +1,7 @@
 /* test_matmul.c: products on the GPU, for each tile, dtype and layout, with and without an
  * epilogue. */
 #include "backends/gpu/matmul.h"
-#include "meddler.h"
+#include "injector.h"
 #include "nodes/layout.h"
 
 static const double summing = 2e-5;
@@ -98,7 +98,7 @@ static ingot_tile tile_for(int64_t m, int64_t n)
 int main(void)
 {
     require_engine();
-    meddle((meddling){.cores = 2}); /* so that small products fill the device */
+    inject((injection){.cores = 2}); /* so that small products fill the device */
     CHECK_OK(start());
     CHECK(tile_for(67, 50) == INGOT_TILE_MEDIUM && tile_for(130, 130) == INGOT_TILE_LARGE);
     for (int flips = 0; flips < 4; flips++) {

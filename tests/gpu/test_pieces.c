@@ -1,5 +1,5 @@
 /* test_pieces.c: long launches are cut into short batches, and give the same bits. */
-#include "meddler.h"
+#include "injector.h"
 #include "nodes/layout.h"
 
 static const double ordinary_work = 0x1p32;
@@ -97,9 +97,9 @@ static void check_cut(ingot_tensor (*program)(void), double work, const char *ac
 static void a_refused_piece_is_made_up_for(void)
 {
     ingot_hash whole = run(scatter_add, ordinary_work);
-    meddle((meddling){.failing_dispatch = calls.dispatches + 3});
+    inject((injection){.failing_dispatch = calls.dispatches + 3});
     CHECK(ingot_hash_equal(run(scatter_add, 1e7), whole) && failures_on_gpu() == 1);
-    meddle((meddling){0});
+    inject((injection){0});
 }
 
 static void what_cannot_be_cut_runs_on_the_cpu(void)
@@ -124,18 +124,18 @@ static void a_large_product_takes_many_batches(void)
 {
     CALL("mm", tensor_arg(zeros(512, 8)), tensor_arg(zeros(8, 512))); /* builds the kernel */
     CHECK_OK(ingot_synchronize());
-    meddle((meddling){.runs_one_group = true});
+    inject((injection){.runs_one_group = true});
     calls.groups = calls.most_groups = 0;
     CALL("mm", tensor_arg(zeros(2048, 4096)), tensor_arg(zeros(4096, 4096)));
     CHECK_OK(ingot_synchronize());
     CHECK(calls.groups > 0 && 8 * calls.most_groups <= calls.groups);
-    meddle((meddling){0});
+    inject((injection){0});
 }
 
 int main(void)
 {
     require_engine();
-    meddle((meddling){.cores = 2});
+    inject((injection){.cores = 2});
     CHECK_OK(start());
     a_large_product_takes_many_batches();
     check_cut(update_in_place, 1e6, "100000");

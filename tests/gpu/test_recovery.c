@@ -1,11 +1,11 @@
 /* test_recovery.c: work that fails runs again on the CPU, whatever it updated in place. A device
- * that keeps failing is retired. */
+ * that keeps failing is disabled. */
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "backends/probe.h"
 #include "base/runtime.h"
-#include "meddler.h"
+#include "injector.h"
 #include "nodes/layout.h"
 
 enum { SMALL = 100, LARGE = 1 << 14 }; /* only the large can be shared */
@@ -71,7 +71,7 @@ static void products(int depth)
 /* The device is as safe as under `auto`, and takes all the work. */
 static void start_warm(void (*scene)(int), int size, double tolerance)
 {
-    meddle((meddling){.no_sharing = has_own_memory});
+    inject((injection){.no_sharing = has_own_memory});
     setenv("INGOT_ENGINE", "cpu", 1);
     CHECK_OK(start());
     setenv("INGOT_ENGINE", ingot_engine_name(tested_engine), 1);
@@ -87,7 +87,7 @@ static void any_batch_may_fail(void (*scene)(int), int size, double tolerance)
     for (int nth = 1;; nth++) {
         start_warm(scene, size, tolerance);
         int64_t failing = calls.committed + nth;
-        meddle((meddling){.failing_batch = failing});
+        inject((injection){.failing_batch = failing});
         run_on_both(scene, size, tolerance);
         bool reached = calls.committed >= failing;
         CHECK(failures_on_gpu() == reached && warning_count == 0);
@@ -103,9 +103,9 @@ static void the_device_may_go_at_any_time(void (*scene)(int), int size, bool in_
     for (int nth = 1;; nth++) {
         start_warm(scene, size, 0);
         if (in_a_copy)
-            meddle((meddling){.failing_download = calls.downloads + nth});
+            inject((injection){.failing_download = calls.downloads + nth});
         else
-            meddle((meddling){.hanging_batch = calls.committed + nth});
+            inject((injection){.hanging_batch = calls.committed + nth});
         run_on_both(scene, size, 0);
         bool lost = !ingot_gpu_usable(ingot_registry_gpu());
         CHECK(warning_count == lost && (lost || nth > 1));
@@ -123,13 +123,13 @@ static void check_gpu_is_out_of_use(const char *words)
     CHECK(warning_count == 1);
 }
 
-static void a_device_that_keeps_failing_is_retired(int count)
+static void a_device_that_keeps_failing_is_disabled(int count)
 {
     start_warm(updates, count, 0);
     ingot_tensor x = drawn(1, count);
     ingot_tensor unread = CALL("neg", tensor_arg(x));
     CHECK_OK(ingot_synchronize());
-    meddle((meddling){.batches_fail = true});
+    inject((injection){.batches_fail = true});
     for (int failures = 0; failures < 3; failures++) {
         CHECK(warning_count == 0);
         ingot_tensor again = CALL("neg", tensor_arg(x));
@@ -150,7 +150,7 @@ static void a_hang_loses_no_update(int count)
     ingot_tensor factors = drawn(1, count);
     double expected = (float)(element(&x, count - 1) * element(&factors, count - 1));
     ingot_rt.settings.gpu_timeout_s = 0.2;
-    meddle((meddling){.batches_hang = true});
+    inject((injection){.batches_hang = true});
     CALL("mul_.Tensor", tensor_arg(x), tensor_arg(factors));
     CHECK(element(&x, count - 1) == expected && failures_on_gpu() == 1);
     check_gpu_is_out_of_use("did not answer");
@@ -180,13 +180,13 @@ static bool pressed(void)
 /* The second step runs on the CPU, and so waits for the first in the middle of the plan. */
 static void ctrl_c_does_not_stop_a_plan(void)
 {
-    meddle((meddling){.no_f64 = true});
+    inject((injection){.no_f64 = true});
     CHECK_OK(start());
     ingot_tensor wide = random_tensor(INGOT_F64, 1, 2, SHAPE(5, 5));
     ingot_tensor x = drawn(5, 5);
     ingot_tensor square = CALL("mm", tensor_arg(x), tensor_arg(x));
     double expected = element(&wide, 0) * element(&square, 0);
-    meddle((meddling){.slow_waits = 30});
+    inject((injection){.slow_waits = 30});
     is_interrupted = pressed;
     CALL("mul_.Tensor", tensor_arg(wide), tensor_arg(CALL("mm", tensor_arg(x), tensor_arg(x))));
     flush_without_waiting();
@@ -205,7 +205,7 @@ static void auto_mirrors_a_device_with_its_own_memory(void)
     const char *real = ingot_probe_program;
     setenv("REAL_PROBE", real, 1);
     ingot_probe_program = path;
-    meddle((meddling){.no_sharing = true});
+    inject((injection){.no_sharing = true});
     setenv("INGOT_ENGINE", "auto", 1);
     CHECK_OK(start());
     ingot_registry_find_gpu();
@@ -228,7 +228,7 @@ static void nothing_is_lost(int count)
         the_device_may_go_at_any_time(updates, count, true);
         the_device_may_go_at_any_time(with_the_host, count, true);
     }
-    a_device_that_keeps_failing_is_retired(count);
+    a_device_that_keeps_failing_is_disabled(count);
     a_hang_loses_no_update(count);
 }
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "meddler.h"
+#include "injector.h"
 #include "nodes/layout.h"
 
 enum { SMALL = 100, LARGE = 1 << 16 }; /* only the large can be shared */
@@ -155,7 +155,8 @@ static void a_child_reads_results_without_the_gpu(int64_t count)
     clear_scene();
 }
 
-/* The meddler checks that such a buffer is not read into its own host memory while it is in use. */
+/* The injector checks that such a buffer is not read into its own host memory while it is in use.
+ */
 static void a_result_is_read_while_the_gpu_reads_it(int64_t count)
 {
     ingot_tensor x = random_tensor(INGOT_F32, 1, 2, SHAPE(count));
@@ -187,11 +188,11 @@ static void survives_any_allocation_failing(void)
     }
 }
 
-static void restart(meddling what)
+static void restart(injection what)
 {
     stop();
     CHECK(calls.live_buffers == 0);
-    meddle(what);
+    inject(what);
     CHECK_OK(start());
 }
 
@@ -199,7 +200,7 @@ int main(void)
 {
     require_engine();
     for (int no_sharing = 0; no_sharing < 2; no_sharing++) {
-        restart((meddling){.no_sharing = no_sharing, .no_f64 = true});
+        restart((injection){.no_sharing = no_sharing, .no_f64 = true});
         if (!no_sharing)
             survives_any_allocation_failing();
         for (int count = SMALL; count; count = count == SMALL ? LARGE : 0) {
@@ -215,10 +216,10 @@ int main(void)
         CHECK(warning_count == 0);
     }
 
-    restart((meddling){.max_bindings = 8});
+    restart((injection){.max_bindings = 8});
     COMPARE(many_inputs, 11, 0);
 
-    restart((meddling){.no_sharing = true, .memory_bytes = 4 * sizeof(float) * LARGE});
+    restart((injection){.no_sharing = true, .memory_bytes = 4 * sizeof(float) * LARGE});
     int64_t on_cpu = run_on_both(chain, 8, 0);
     CHECK(on_cpu > 0 && on_cpu < 8 && warning_count == 0);
     stop();

@@ -123,7 +123,7 @@ def watchdog(capture):
 
 
 def ignored(capture):
-    """New kernels are not blamed for it."""
+    """New kernels are not refused because of it."""
     unread = -torch.ones(SIZES[0]).to("ingot")
     torch.ingot.synchronize()
     check_intact(*doomed("ignored", SIZES[0]))

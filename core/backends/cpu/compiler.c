@@ -11,7 +11,7 @@
 
 /* A compiler starts at a low priority, on cycles that the program does not want. A busy program
  * leaves none, so once the interpreter has lost as much as the compile takes, it gets a normal
- * share. That is never worse than twice the best choice that hindsight could make. */
+ * share. That costs at most twice as much as the best choice would have. */
 static const double URGENT_WASTE = 1;
 
 struct ingot_compilation {
@@ -21,7 +21,7 @@ struct ingot_compilation {
     void *handle;
     _Atomic(ingot_compiled) code;
     /* Under the queue's lock: */
-    bool requested, abandoned;
+    bool requested, released;
     double waste;
     ingot_compilation *next;
 };
@@ -145,7 +145,7 @@ static void *serve(void *unused)
         queue.failure = cancelled ? NULL : err;
         if (cancelled)
             ingot_error_free(err);
-        if (compilation->abandoned)
+        if (compilation->released)
             destroy(compilation);
         else if (cancelled)
             enqueue(compilation);
@@ -236,7 +236,7 @@ void ingot_compilation_free(ingot_compilation *compilation)
         }
     }
     if (compilation == queue.current)
-        compilation->abandoned = true;
+        compilation->released = true;
     else
         destroy(compilation);
     unlock_queue();

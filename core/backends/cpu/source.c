@@ -309,7 +309,7 @@ static void print_row_stage(const printer *p, const ingot_stage *stage)
     PRINT("}\n");
 }
 
-/* Everything is copied to locals, which the kernel's stores cannot be suspected of changing. */
+/* Everything is copied to locals, which the compiler knows that no store can alias. */
 static void print_arguments(const printer *p)
 {
     const ingot_ir *ir = p->ir;

@@ -57,28 +57,28 @@ bool ingot_gpu_compiler_is_stuck(ingot_gpu_compiler *compiler)
            ingot_waking_seconds() - compiler->current_since > ingot_rt.settings.gpu_timeout_s;
 }
 
-static void nap(void)
+static void sleep_briefly(void)
 {
     nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
 }
 
-static bool come_to_rest(ingot_gpu_compiler *compiler)
+static bool stop_building(ingot_gpu_compiler *compiler)
 {
     pthread_mutex_lock(&compiler->mutex);
     compiler->stopping = true;
     pthread_cond_signal(&compiler->woken);
     pthread_mutex_unlock(&compiler->mutex);
     while (compiler->current && !ingot_gpu_compiler_is_stuck(compiler))
-        nap();
+        sleep_briefly();
     return !compiler->current;
 }
 
 /* A driver's destructors must not run under a build. */
-static void rest_at_exit(void)
+static void stop_at_exit(void)
 {
     ingot_gpu_compiler *compiler = running;
     if (compiler && !ingot_rt.forked)
-        come_to_rest(compiler);
+        stop_building(compiler);
 }
 
 static int start_thread(ingot_gpu_compiler *compiler)
@@ -103,7 +103,7 @@ static int start_thread(ingot_gpu_compiler *compiler)
 ingot_error *ingot_gpu_compiler_start(const ingot_gpu_driver *driver, ingot_gpu_device *device,
                                       ingot_gpu_compiler **out)
 {
-    static bool rests_at_exit;
+    static bool stops_at_exit;
     ingot_gpu_compiler *compiler = ingot_alloc(sizeof *compiler);
     if (!compiler)
         return ingot_error_no_memory();
@@ -115,12 +115,12 @@ ingot_error *ingot_gpu_compiler_start(const ingot_gpu_driver *driver, ingot_gpu_
         ingot_free(compiler);
         return ingot_error_new(INGOT_ERROR_ENGINE, "cannot start a thread for the GPU's compiler");
     }
-    rests_at_exit = rests_at_exit || atexit(rest_at_exit) == 0;
+    stops_at_exit = stops_at_exit || atexit(stop_at_exit) == 0;
     running = *out = compiler;
     return NULL;
 }
 
-/* Where `build` is in the line, or the end of the line. */
+/* Where `build` is in the waiting list, or the end of the list. */
 static ingot_build **place_of(ingot_gpu_compiler *compiler, const ingot_build *build)
 {
     ingot_build **place = &compiler->waiting;
@@ -140,7 +140,7 @@ void ingot_gpu_compiler_submit(ingot_gpu_compiler *compiler, ingot_build *build)
 void ingot_gpu_compiler_await(ingot_gpu_compiler *compiler, const ingot_build *build)
 {
     while (!build->done && !ingot_gpu_compiler_is_stuck(compiler) && !ingot_interrupted())
-        nap();
+        sleep_briefly();
 }
 
 bool ingot_gpu_compiler_withdraw(ingot_gpu_compiler *compiler, ingot_build *build)
@@ -154,7 +154,7 @@ bool ingot_gpu_compiler_withdraw(ingot_gpu_compiler *compiler, ingot_build *buil
         *place = build->next;
     pthread_mutex_unlock(&compiler->mutex);
     while (!was_waiting && !build->done && !ingot_gpu_compiler_is_stuck(compiler))
-        nap();
+        sleep_briefly();
     return was_waiting || build->done;
 }
 
@@ -162,7 +162,7 @@ bool ingot_gpu_compiler_stop(ingot_gpu_compiler *compiler)
 {
     running = NULL;
     if (!ingot_rt.forked) { /* a child has no such thread */
-        if (!come_to_rest(compiler))
+        if (!stop_building(compiler))
             return false;
         pthread_join(compiler->thread, NULL);
     }

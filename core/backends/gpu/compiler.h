@@ -9,7 +9,7 @@
 
 typedef struct ingot_gpu_compiler ingot_gpu_compiler;
 
-/* The compiler's from `submit` until `done` is set. */
+/* The compiler owns it from `submit` until `done` is set. */
 typedef struct ingot_build {
     const char *source;
     atomic_bool done;
@@ -29,7 +29,7 @@ bool ingot_gpu_compiler_is_stuck(ingot_gpu_compiler *compiler);
 /* Returns when the build is done, the compiler is stuck, or the user presses Ctrl-C. */
 void ingot_gpu_compiler_await(ingot_gpu_compiler *compiler, const ingot_build *build);
 
-/* Takes a build back, done or not. False if the compiler cannot let go of it. */
+/* Takes a build back, done or not. False if the compiler is stuck in it. */
 bool ingot_gpu_compiler_withdraw(ingot_gpu_compiler *compiler, ingot_build *build);
 
 /* Every build has been withdrawn. False if the thread still uses the device. */

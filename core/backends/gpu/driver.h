@@ -1,4 +1,4 @@
-/* driver.h: the thin layer over one GPU API. Schedules, residency, trust and placement sit above.
+/* driver.h: the thin layer over one GPU API. Schedules, residency, trials and placement sit above.
  *
  * One thread at a time calls a device, except that `build` and `unload` may run on a second thread
  * beside the rest. Nothing is called after a fork, and nothing but `unload` after a hang,
@@ -20,7 +20,7 @@ typedef struct ingot_gpu_program ingot_gpu_program;
 
 typedef struct {
     char name[128];     /* for people */
-    char identity[512]; /* device, driver and system versions: verdicts hold while it stands */
+    char identity[512]; /* device, driver and system versions: the key of cached trials */
     bool is_cpu;        /* computes on the host's own cores */
     bool is_coherent;   /* copies are plain accesses to memory, which need nothing of the device */
     bool has_f64;
@@ -80,8 +80,7 @@ typedef struct ingot_gpu_driver {
     /* Adds to the open batch, opening one if need be; on failure it adds nothing. Dispatches take
      * effect in order, within a batch and across batches. */
     ingot_error *(*dispatch)(ingot_gpu_device *, const ingot_gpu_dispatch *);
-    /* Starts the open batch, which is not empty, and does not wait. On failure the batch is gone.
-     */
+    /* Starts the open batch, which is not empty, without waiting. A failure drops it. */
     ingot_error *(*commit)(ingot_gpu_device *);
     /* Waits up to `timeout_s`, which may be 0, for the oldest committed batch; there is one. If it
      * ends, well or with the error returned, `*finished` is set and the batch is forgotten. Callers

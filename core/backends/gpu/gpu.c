@@ -36,10 +36,10 @@ bool ingot_gpu_mirrors(const ingot_engine *engine)
 
 bool ingot_gpu_usable(ingot_engine *engine)
 {
-    return ingot_queue_usable(&own(engine)->queue) && !own(engine)->queue.retired;
+    return ingot_queue_usable(&own(engine)->queue) && !own(engine)->queue.disabled;
 }
 
-/* Exhaustion and failed inputs are no fault of the dispatch: the CPU copes, or says why. */
+/* No warning if memory ran out or an input had failed: the CPU runs the job, or reports why. */
 static void note_failed_run(ingot_gpu *gpu, ingot_error *err, ingot_memory *const *memories,
                             int count)
 {
@@ -151,7 +151,7 @@ static ingot_error *take_failure(ingot_engine *engine)
 /* A child can neither wait for the GPU nor copy from it. */
 static void before_fork(ingot_engine *engine)
 {
-    ingot_queue_settle(&own(engine)->queue);
+    ingot_queue_drain(&own(engine)->queue);
     ingot_residence_download_all(&own(engine)->queue);
 }
 
@@ -167,7 +167,7 @@ static void close_gpu(ingot_engine *engine)
     ingot_shaders_free(gpu, gpu->routines);
     ingot_residence_evict_all(&gpu->queue);
     bool compiler_stopped = !gpu->compiler || ingot_gpu_compiler_stop(gpu->compiler);
-    bool idle = ingot_queue_settle(&gpu->queue);
+    bool idle = ingot_queue_drain(&gpu->queue);
     if (compiler_stopped && idle)
         gpu->options.driver->close(gpu->queue.device);
     ingot_journal_close(&gpu->queue);

@@ -8,9 +8,9 @@
 typedef struct ingot_gpu_options {
     ingot_engine_id id;
     const ingot_gpu_driver *driver;
-    bool patient;  /* waits for the compiler */
-    bool trusting; /* runs new kernels without a trial */
-    bool lossless; /* no fault of the device may lose a result, whatever copies that takes */
+    bool patient;      /* waits for the compiler */
+    bool skips_trials; /* runs new kernels without a trial */
+    bool lossless;     /* no fault of the device may lose a result, whatever copies that takes */
 } ingot_gpu_options;
 
 /* `fallback` gives the engine that a kind's trials compare with, and that repeats failed work. */
@@ -20,6 +20,6 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine *(*fa
 const ingot_gpu_facts *ingot_gpu_get_facts(const ingot_engine *engine);
 bool ingot_gpu_uses_simd_matrix(const ingot_engine *engine); /* until such a kernel fails */
 bool ingot_gpu_mirrors(const ingot_engine *engine); /* every result is copied to the host */
-bool ingot_gpu_usable(ingot_engine *engine);        /* until it is retired, hangs or is forked */
+bool ingot_gpu_usable(ingot_engine *engine);        /* until it is disabled, hangs or is forked */
 
 #endif

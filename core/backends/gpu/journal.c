@@ -11,8 +11,9 @@ enum {
     BLOCK_BYTES = 64 << 20,
     ENTRY_BYTES = 16 << 10, /* more than an entry and its arrays can take */
     MOST_BATCHES = 256,     /* bounds the time of a replay */
-    /* A wait makes every live value one to keep, so kernels that take turns with a few memories
-     * would each wait again. Copies end that. Beyond this size a kernel outlasts a wait. */
+    /* After a wait the journal starts from every live value, so kernels that alternate between a
+     * few memories would each wait again, unless they copy. Above this size, a wait is short beside
+     * the kernel. */
     WORTH_COPYING = BLOCK_BYTES / 4,
     ALIGNMENT = 16,
 };
@@ -148,7 +149,7 @@ bool ingot_journal_prepare(ingot_queue *queue, const ingot_bindings *bindings)
     if (queue->committed - journal->last_before >= MOST_BATCHES ||
         !can_save_all(journal, bindings)) {
         uint64_t failures = queue->failures;
-        ingot_queue_settle(queue);
+        ingot_queue_drain(queue);
         if (queue->failures != failures || !can_save_all(journal, bindings))
             return false;
     }

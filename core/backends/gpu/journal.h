@@ -25,10 +25,10 @@ typedef struct {
 
 /* What the jobs have done with one memory. */
 typedef struct {
-    uint64_t round; /* in any other, they have done nothing */
+    uint64_t round; /* the note is void unless this is the journal's */
     bool needed;    /* one read what it held before them */
     bool written;
-    bool replaced; /* one made that value pointless before any read it */
+    bool replaced; /* one overwrote that value before any read it */
     bool on_host;  /* the host's bytes hold that value, or what is left of it */
     char *copy;    /* of that value */
 } ingot_journal_note;

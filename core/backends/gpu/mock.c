@@ -13,7 +13,7 @@
 enum { MARGIN = 9 };
 
 int64_t ingot_mock_add_region(ingot_mock *mock, int binding, ingot_dtype dtype, int64_t extent,
-                              bool takes_specials)
+                              bool takes_edge_values)
 {
     int64_t size = ingot_dtype_size(dtype);
     int64_t first = (int64_t)mock->bytes[binding] / size;
@@ -26,7 +26,7 @@ int64_t ingot_mock_add_region(ingot_mock *mock, int binding, ingot_dtype dtype, 
                        .first = first * parts,
                        .count = count * parts,
                        .start = (first + MARGIN) * parts,
-                       .takes_specials = takes_specials};
+                       .takes_edge_values = takes_edge_values};
     return first + MARGIN;
 }
 
@@ -97,14 +97,14 @@ static double draw(const ingot_mock *mock, const ingot_region *region, int64_t i
     if (!ingot_is_float(region->dtype))
         return (double)(pick % 8 - (negative ? 8 : 0));
     int64_t from_start = index - region->start;
-    if (edge_values && region->takes_specials && from_start >= 0 &&
+    if (edge_values && region->takes_edge_values && from_start >= 0 &&
         from_start < 3 * special_count) {
         /* An f64 is never flushed, though it might be once it is cast. */
         bool flushes = fill == INGOT_FILL_FLUSHED || region->dtype == INGOT_F64;
         return flushes ? flushed(specials[pick % special_count]) : specials[pick % special_count];
     }
     double size = exp2((double)pick / 0x1p23 - 1); /* from 1/2 to 2 */
-    if (fill == INGOT_FILL_NUDGED)
+    if (fill == INGOT_FILL_PERTURBED)
         size *= 1 + ((double)(noise & 3) - 1.5) * (region->dtype == INGOT_F64 ? 0x1p-51 : 0x1p-22);
     return negative ? -size : size;
 }

@@ -18,7 +18,7 @@ typedef struct {
     ingot_dtype dtype;    /* never complex */
     int64_t first, count; /* in elements, margins included */
     int64_t start;        /* the element at the first point */
-    bool takes_specials;
+    bool takes_edge_values;
 } ingot_region;
 
 typedef struct {
@@ -47,8 +47,8 @@ void ingot_mock_free(ingot_mock *mock); /* accepts NULL */
 
 typedef enum {
     INGOT_FILL_EXACT,
-    INGOT_FILL_NUDGED,  /* each f32 and f64 moves by a rounding error or two */
-    INGOT_FILL_FLUSHED, /* f32 and bf16 denormals are zeros of their sign, in parameters too */
+    INGOT_FILL_PERTURBED, /* each f32 and f64 moves by a rounding error or two */
+    INGOT_FILL_FLUSHED,   /* f32 and bf16 denormals are zeros of their sign, in parameters too */
 } ingot_fill;
 
 /* The same seed gives the same values. A mock that was filled flushed is for no other fill. */
@@ -58,7 +58,7 @@ ingot_error *ingot_mock_fill(ingot_mock *mock, uint64_t seed, ingot_fill fill);
 
 /* Makes room for `extent` elements in a binding, and returns the offset of the first. */
 int64_t ingot_mock_add_region(ingot_mock *mock, int binding, ingot_dtype dtype, int64_t extent,
-                              bool takes_specials);
+                              bool takes_edge_values);
 
 /* Sets mock->sizes so that an epilogue has as many points as a result of `sizes`. If the epilogue
  * has more dimensions, sizes[0] grows. */

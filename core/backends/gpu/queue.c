@@ -5,8 +5,8 @@
 
 enum {
     BATCH_DISPATCHES = 32,
-    STRIKES = 3,           /* failures that retire a device, */
-    FORGIVEN_AFTER = 1000, /* unless so many batches end well between two of them */
+    FAILURES_TO_DISABLE = 3, /* so many disable a device, */
+    RECENT_BATCHES = 1000,   /* unless so many batches end well between two of them */
 };
 
 /* Between two looks at the timeout. */
@@ -20,7 +20,7 @@ void ingot_queue_fail(ingot_residence *residence, const ingot_error *cause)
         residence->queue->unreported = ingot_error_copy(cause);
 }
 
-static void abandon(ingot_queue *queue, ingot_error *cause)
+static void mark_lost(ingot_queue *queue, ingot_error *cause)
 {
     queue->lost = cause;
     queue->failures++;
@@ -36,16 +36,17 @@ void ingot_queue_lose(ingot_queue *queue, ingot_error *cause)
         ingot_error_free(cause);
         return;
     }
-    if (!queue->retired)
+    if (!queue->disabled)
         ingot_warn("%s. Work goes on without the GPU, on the CPU.", ingot_error_message(cause));
-    abandon(queue, ingot_error_wrap(cause, "a result on the GPU was lost"));
+    mark_lost(queue, ingot_error_wrap(cause, "a result on the GPU was lost"));
 }
 
 bool ingot_queue_usable(ingot_queue *queue)
 {
     /* The parent has brought every result to the host. */
     if (ingot_rt.forked && !queue->lost)
-        abandon(queue, ingot_error_new(INGOT_ERROR_ENGINE, "a forked process cannot use the GPU"));
+        mark_lost(queue,
+                  ingot_error_new(INGOT_ERROR_ENGINE, "a forked process cannot use the GPU"));
     return !queue->lost;
 }
 
@@ -72,20 +73,20 @@ static bool finish_oldest(ingot_queue *queue, double timeout_s, ingot_error **fa
     return true;
 }
 
-bool ingot_queue_is_suspect(const ingot_queue *queue)
+bool ingot_queue_failed_recently(const ingot_queue *queue)
 {
-    return queue->strikes && queue->finished - queue->last_failed < FORGIVEN_AFTER;
+    return queue->recent_failures && queue->finished - queue->last_failed < RECENT_BATCHES;
 }
 
 /* After errors, Metal may ignore all that a process submits. */
-static void count_strike(ingot_queue *queue, const ingot_error *cause)
+static void count_failure(ingot_queue *queue, const ingot_error *cause)
 {
-    queue->strikes = ingot_queue_is_suspect(queue) ? queue->strikes + 1 : 1;
+    queue->recent_failures = ingot_queue_failed_recently(queue) ? queue->recent_failures + 1 : 1;
     queue->last_failed = queue->finished;
     queue->failures++;
-    if (queue->strikes < STRIKES || queue->retired || queue->lost)
+    if (queue->recent_failures < FAILURES_TO_DISABLE || queue->disabled || queue->lost)
         return;
-    queue->retired = true;
+    queue->disabled = true;
     ingot_warn("%s keeps failing: %s. Work goes on without the GPU, on the CPU.",
                queue->device->facts.name, ingot_error_message(cause));
 }
@@ -98,7 +99,7 @@ void ingot_queue_recover(ingot_queue *queue, uint64_t batch, ingot_error *cause)
         finish_oldest(queue, slice_s, &later);
         ingot_error_free(later);
     }
-    count_strike(queue, cause);
+    count_failure(queue, cause);
     ingot_error_free(queue->last_failure);
     queue->last_failure = ingot_error_copy(cause);
     cause = ingot_error_wrap(cause, "the GPU work that this depends on failed");
@@ -181,7 +182,7 @@ ingot_error *ingot_queue_dispatch(ingot_queue *queue, const ingot_gpu_dispatch *
     return err;
 }
 
-bool ingot_queue_settle(ingot_queue *queue)
+bool ingot_queue_drain(ingot_queue *queue)
 {
     ingot_queue_wait(queue, ingot_queue_newest(queue));
     return ingot_queue_usable(queue);

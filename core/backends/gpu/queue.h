@@ -4,7 +4,7 @@
  * batches that touched it. When a batch fails, the CPU runs the journal's jobs again. What that
  * cannot restore carries the error until it is overwritten.
  *
- * A device that keeps failing is retired: it gets no more work, and what it holds can be fetched.
+ * A device that keeps failing is disabled: it gets no more work, and what it holds can be fetched.
  * One that hangs is lost: it is never called again, and the memory that it might still touch is
  * never reused. Only a coherent device's results can be had after that, so a queue may mirror
  * another's: it brings them to the host before the journal forgets how they were made. */
@@ -31,8 +31,8 @@ struct ingot_queue {
 
     uint64_t failures; /* when it rises, any memory may have moved to the host */
     uint64_t last_failed;
-    int strikes;
-    bool retired;
+    int recent_failures; /* each close to the one before */
+    bool disabled;
     ingot_error *last_failure, *lost;
     ingot_error *unreported; /* why a memory failed, if no caller has been told */
 };
@@ -53,13 +53,13 @@ struct ingot_residence {
 /* False once the device is lost, which includes a fork. */
 bool ingot_queue_usable(ingot_queue *queue);
 
-/* Gives up on the device. Takes `cause`. */
+/* Marks the device as lost, and runs its unfinished work on the CPU. Takes `cause`. */
 void ingot_queue_lose(ingot_queue *queue, ingot_error *cause);
 
-/* A batch has failed lately. */
-bool ingot_queue_is_suspect(const ingot_queue *queue);
+/* Whether a batch has failed lately. */
+bool ingot_queue_failed_recently(const ingot_queue *queue);
 
-/* Makes up for the work from `batch` on, which cannot be trusted. Takes `cause`. */
+/* Runs the work from `batch` on again on the CPU, or fails its results. Takes `cause`. */
 void ingot_queue_recover(ingot_queue *queue, uint64_t batch, ingot_error *cause);
 
 /* Reading the memory gives this error from now on. */
@@ -74,7 +74,7 @@ static inline uint64_t ingot_queue_newest(const ingot_queue *queue)
 /* Commits a batch that cannot take `work` more, and waits if too many are in flight. */
 void ingot_queue_make_room(ingot_queue *queue, double work);
 
-/* There is room. */
+/* Call after ingot_queue_make_room. */
 ingot_error *ingot_queue_dispatch(ingot_queue *queue, const ingot_gpu_dispatch *dispatch,
                                   double work);
 void ingot_queue_commit(ingot_queue *queue);
@@ -89,7 +89,7 @@ bool ingot_queue_poll(ingot_queue *queue, uint64_t batch);
 uint64_t ingot_queue_fence_for_room(const ingot_queue *queue);
 
 /* Waits for all batches. True if the device is then idle and usable. */
-bool ingot_queue_settle(ingot_queue *queue);
+bool ingot_queue_drain(ingot_queue *queue);
 
 /* residence.c; gpu/residence.h declares the host's side. */
 
@@ -98,7 +98,7 @@ ingot_error *ingot_residence_for_device(ingot_queue *queue, ingot_memory *const 
                                         int count, uint64_t overwritten);
 void ingot_residence_note_use(ingot_memory *memory, uint64_t batch, bool writes);
 
-/* True if a lost device might yet get round to the host's bytes. */
+/* True if a lost device might still write the host's bytes. */
 bool ingot_residence_is_unsafe(const ingot_residence *residence);
 
 /* Brings the buffer's bytes to the host, with no wait. False if they cannot be had. */

@@ -1,5 +1,4 @@
-/* residence.h: the slots of ingot_device_vtable that concern one memory, which has been on the GPU.
- */
+/* residence.h: the slots of ingot_device_vtable for a memory that has been on the GPU. */
 #ifndef INGOT_GPU_RESIDENCE_H
 #define INGOT_GPU_RESIDENCE_H
 

@@ -15,7 +15,7 @@ static const ingot_gpu_facts *facts_of(const ingot_gpu *gpu)
 static void refuse(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job, const char *fault,
                    const char *detail)
 {
-    shader->standing = INGOT_REFUSED;
+    shader->state = INGOT_SHADER_REFUSED;
     ingot_rt.stats.kernels_refused++;
     if (shader->variant.uses_simd_matrix) {
         gpu->has_simd_matrix = false; /* a variant without them serves instead */
@@ -55,7 +55,7 @@ static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, const ingo
     shader->read_bindings = ir ? ingot_journal_reads(ir) : 0;
     shader->point_work = ingot_point_work_of(ir);
     if (!is_within_limits(facts_of(gpu), shader, ir)) {
-        shader->standing = INGOT_REFUSED;
+        shader->state = INGOT_SHADER_REFUSED;
         shader->build.done = true;
         ingot_source_free(source);
         return shader;
@@ -70,13 +70,13 @@ static ingot_shader *begin_shader(ingot_gpu *gpu, const ingot_ir *ir, const ingo
     return shader;
 }
 
-static ingot_error *get_verdict(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *job,
-                                ingot_verdict *out)
+static ingot_error *get_trial_result(ingot_gpu *gpu, const ingot_shader *shader,
+                                     const ingot_job *job, ingot_trial_result *out)
 {
-    if (gpu->options.trusting || ingot_cache_get("verdicts", shader->key, out, sizeof *out))
+    if (gpu->options.skips_trials || ingot_cache_get("verdicts", shader->key, out, sizeof *out))
         return NULL;
     /* Earlier work that fails is no fault of this kernel. */
-    if (!ingot_queue_settle(&gpu->queue) || gpu->queue.retired)
+    if (!ingot_queue_drain(&gpu->queue) || gpu->queue.disabled)
         return ingot_error_new(INGOT_ERROR_ENGINE, "the GPU is out of use");
     ingot_error *err = ingot_shader_try(gpu, shader, job, out);
     if (!err)
@@ -84,15 +84,16 @@ static ingot_error *get_verdict(ingot_gpu *gpu, const ingot_shader *shader, cons
     return err;
 }
 
-/* For a trial that ended in an error. On a device that had failed before, any kernel's might. */
-static bool is_to_blame(const ingot_gpu *gpu, const ingot_error *err)
+/* For a trial that ended in an error. A device that was failing already may fail any kernel. */
+static bool is_kernel_at_fault(const ingot_gpu *gpu, const ingot_error *err)
 {
     const ingot_queue *queue = &gpu->queue;
     return ingot_error_get_kind(err) != INGOT_ERROR_MEMORY && !queue->lost &&
-           !(ingot_queue_is_suspect(queue) && queue->strikes > 1) && !ingot_interrupted();
+           !(ingot_queue_failed_recently(queue) && queue->recent_failures > 1) &&
+           !ingot_interrupted();
 }
 
-static void judge(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job)
+static void accept_or_refuse(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job)
 {
     const ingot_build *build = &shader->build;
     if (build->error) {
@@ -103,16 +104,16 @@ static void judge(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job)
         refuse(gpu, shader, job, "did not build", "it is allowed too few threads in a group");
         return;
     }
-    ingot_verdict verdict = {0};
-    ingot_error *err = get_verdict(gpu, shader, job, &verdict);
+    ingot_trial_result result = {0};
+    ingot_error *err = get_trial_result(gpu, shader, job, &result);
     char detail[160];
     snprintf(detail, sizeof detail, "%lld of %lld numbers differ; the first is %.9g, not %.9g",
-             (long long)verdict.count, (long long)verdict.total, verdict.actual, verdict.expected);
-    if (!err && verdict.count)
+             (long long)result.count, (long long)result.total, result.actual, result.expected);
+    if (!err && result.count)
         refuse(gpu, shader, job, "gave wrong results in a trial", detail);
     else if (!err)
-        shader->standing = INGOT_TRUSTED;
-    else if (is_to_blame(gpu, err))
+        shader->state = INGOT_SHADER_READY;
+    else if (is_kernel_at_fault(gpu, err))
         refuse(gpu, shader, job, "failed in a trial", ingot_error_message(err));
     ingot_error_free(err);
 }
@@ -122,9 +123,9 @@ static void advance(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job)
     if (gpu->options.patient)
         ingot_gpu_compiler_await(gpu->compiler, &shader->build);
     if (shader->build.done) {
-        judge(gpu, shader, job);
+        accept_or_refuse(gpu, shader, job);
         ingot_text_free(&shader->source.text); /* the build is over, and the key is made */
-        ingot_rt.stats.compiles += shader->standing == INGOT_TRUSTED;
+        ingot_rt.stats.compiles += shader->state == INGOT_SHADER_READY;
     } else if (!gpu->warned_of_compiler && ingot_gpu_compiler_is_stuck(gpu->compiler)) {
         gpu->warned_of_compiler = true;
         ingot_warn("The compiler for %s did not answer within %g s (INGOT_GPU_TIMEOUT), so new "
@@ -151,17 +152,17 @@ ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_job *job, const ingot_
         else
             gpu->routines = shader;
     }
-    if (shader->standing == INGOT_BUILDING)
+    if (shader->state == INGOT_SHADER_BUILDING)
         advance(gpu, shader, job);
     *out = shader;
-    if (shader->standing == INGOT_BUILDING)
+    if (shader->state == INGOT_SHADER_BUILDING)
         return gpu->options.patient ? INGOT_UNABLE : INGOT_LATER;
-    return shader->standing == INGOT_TRUSTED ? INGOT_TAKEN : INGOT_UNABLE;
+    return shader->state == INGOT_SHADER_READY ? INGOT_TAKEN : INGOT_UNABLE;
 }
 
 void ingot_shaders_free(ingot_gpu *gpu, ingot_shader *list)
 {
-    bool idle = ingot_queue_settle(&gpu->queue);
+    bool idle = ingot_queue_drain(&gpu->queue);
     while (list) {
         ingot_shader *shader = list;
         list = shader->next;

@@ -1,4 +1,4 @@
-/* shader.h: one variant of a kernel on a device, from its text to the device's trust in it. */
+/* shader.h: one variant of a kernel on a device, which is printed, built and given a trial. */
 #ifndef INGOT_GPU_SHADER_H
 #define INGOT_GPU_SHADER_H
 
@@ -7,13 +7,13 @@
 #include "backends/gpu/kind.h"
 #include "backends/gpu/queue.h"
 
-typedef enum { INGOT_BUILDING, INGOT_TRUSTED, INGOT_REFUSED } ingot_standing;
+typedef enum { INGOT_SHADER_BUILDING, INGOT_SHADER_READY, INGOT_SHADER_REFUSED } ingot_shader_state;
 
 typedef struct ingot_shader {
     ingot_variant variant;
-    ingot_standing standing;
+    ingot_shader_state state;
     ingot_source source;
-    ingot_hash key; /* of its verdict */
+    ingot_hash key; /* of its trial's result in the cache */
     ingot_build build;
     int binding_count;
     uint64_t read_bindings; /* by its kernel: bit b, if binding b's old contents matter */
@@ -31,7 +31,7 @@ typedef struct {
     bool warned_of_compiler, warned_of_dispatch;
 } ingot_gpu;
 
-/* Finds or makes the shader, and takes it as far as it can go. *out is set if it is INGOT_TAKEN. */
+/* Finds or makes the shader, and tries it once it is built. Sets *out if INGOT_TAKEN. */
 ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_job *job, const ingot_variant *variant,
                               ingot_shader **out);
 
@@ -46,11 +46,11 @@ void ingot_shaders_free(ingot_gpu *gpu, ingot_shader *list);
 typedef struct {
     int64_t count, total;
     double expected, actual; /* the first number that differs */
-} ingot_verdict;
+} ingot_trial_result;
 
 /* Runs the shader and the CPU engine on made-up jobs like `model`, and compares them. An error
- * means that there is no verdict. */
+ * means that they could not be compared. */
 ingot_error *ingot_shader_try(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *model,
-                              ingot_verdict *out);
+                              ingot_trial_result *out);
 
 #endif

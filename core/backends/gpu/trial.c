@@ -1,9 +1,9 @@
-/* trial.c: compares a new GPU kernel with the CPU engine before it touches anybody's tensors.
+/* trial.c: compares a new GPU kernel with the CPU engine before it runs on real tensors.
  *
  * The engines round differently, and a kernel may magnify that without bound, as floor(exp(x))
- * does. So a difference counts only if the CPU is much less sensitive to nudged inputs, and it
+ * does. So a difference counts only if the CPU is much less sensitive to perturbed inputs, and it
  * shows again on other values. A device that flushes denormals may also give what the CPU gives
- * with zeros in their place. A kernel that only moves floats has none of these excuses. */
+ * with zeros in their place. A kernel that only moves floats must match exactly. */
 #include <math.h>
 
 #include "backends/gpu/element.h"
@@ -46,7 +46,7 @@ static bool only_moves_floats(const ingot_ir *ir)
     return true;
 }
 
-/* That of the coarsest float on the way. */
+/* That of the least precise float type that the job uses. */
 static double choose_tolerance(const ingot_job *job)
 {
     const ingot_ir *ir = ingot_ir_of(job);
@@ -78,9 +78,9 @@ static double number(const ingot_mock *mock, const ingot_region *region, int64_t
     return ingot_element_read(mock->memories[region->binding]->host, region->dtype, index);
 }
 
-static ingot_verdict compare(const trial *t)
+static ingot_trial_result compare(const trial *t)
 {
-    ingot_verdict found = {0};
+    ingot_trial_result found = {0};
     for (int r = 0; r < t->expected->region_count; r++) {
         const ingot_region *region = &t->expected->regions[r];
         double tolerance = ingot_is_float(region->dtype) ? t->tolerance : 0;
@@ -125,8 +125,8 @@ static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
     return ingot_error_copy(queue->lost ? queue->lost : queue->last_failure);
 }
 
-/* Leaves found->count at 0 if rounding explains what was found. */
-static ingot_error *attempt(const trial *t, uint64_t seed, ingot_verdict *found)
+/* Leaves found->count at 0 if rounding explains the differences. */
+static ingot_error *attempt(const trial *t, uint64_t seed, ingot_trial_result *found)
 {
     ingot_error *err = run_on_cpu(t, t->expected, seed, INGOT_FILL_EXACT);
     if (!err && t->flushed)
@@ -137,14 +137,14 @@ static ingot_error *attempt(const trial *t, uint64_t seed, ingot_verdict *found)
     *found = compare(t);
     if (!found->count || t->tolerance == 0)
         return NULL;
-    err = run_on_cpu(t, t->actual, seed, INGOT_FILL_NUDGED);
+    err = run_on_cpu(t, t->actual, seed, INGOT_FILL_PERTURBED);
     if (!err && found->count <= SENSITIVITY_FACTOR * compare(t).count)
         found->count = 0;
     return err;
 }
 
 static ingot_error *try_case(trial t, const ingot_job *model, ingot_mock_case mock_case,
-                             ingot_verdict *out)
+                             ingot_trial_result *out)
 {
     ingot_error *err = ingot_mock_create(model, &t.shader->variant, mock_case, &t.expected);
     err = err ? err : ingot_mock_create(model, &t.shader->variant, mock_case, &t.actual);
@@ -160,12 +160,12 @@ static ingot_error *try_case(trial t, const ingot_job *model, ingot_mock_case mo
 }
 
 ingot_error *ingot_shader_try(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *model,
-                              ingot_verdict *out)
+                              ingot_trial_result *out)
 {
     const trial t = {.gpu = gpu, .shader = shader, .tolerance = choose_tolerance(model)};
     int64_t peak = ingot_rt.stats.peak_bytes_allocated;
     ingot_error *err = NULL;
-    *out = (ingot_verdict){0};
+    *out = (ingot_trial_result){0};
     for (int c = 0; c < INGOT_MOCK_CASE_COUNT && !err && !out->count; c++)
         err = try_case(t, model, (ingot_mock_case)c, out);
     ingot_rt.stats.peak_bytes_allocated = peak; /* which is about the user's tensors */

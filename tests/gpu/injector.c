@@ -1,4 +1,4 @@
-#include "meddler.h"
+#include "injector.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@
 driver_calls calls;
 
 static const ingot_gpu_driver *real;
-static meddling doing;
+static injection doing;
 static atomic_bool builds_hang;
 
 /* The buffers that are made on host memory, and the last batch that used each. */
@@ -20,22 +20,22 @@ typedef struct {
     const ingot_gpu_buffer *buffer;
     const void *host;
     int64_t last_use;
-} borrower;
+} shared_buffer;
 
-static borrower borrowers[1024];
+static shared_buffer shared_buffers[1024];
 static int64_t open_groups;
 
-static borrower *find_borrower(const ingot_gpu_buffer *buffer)
+static shared_buffer *find_shared_buffer(const ingot_gpu_buffer *buffer)
 {
-    for (size_t i = 0; i < sizeof borrowers / sizeof *borrowers; i++)
-        if (borrowers[i].buffer == buffer)
-            return &borrowers[i];
+    for (size_t i = 0; i < sizeof shared_buffers / sizeof *shared_buffers; i++)
+        if (shared_buffers[i].buffer == buffer)
+            return &shared_buffers[i];
     return NULL;
 }
 
 /* A lost device is never closed, and the target of its last copy is never freed. Pointers to them
  * let the leak checker report all else. */
-static void hold_for_good(const void *block)
+static void keep_reachable(const void *block)
 {
     static const void *volatile held[1024];
     static size_t count;
@@ -74,9 +74,9 @@ static ingot_error *allocate(ingot_gpu_device *device, void *host, size_t bytes,
     ingot_error *err = real->allocate(device, host, bytes, out);
     calls.live_buffers += !err;
     if (!err && host) {
-        borrower *place = find_borrower(NULL);
+        shared_buffer *place = find_shared_buffer(NULL);
         CHECK(place);
-        *place = (borrower){*out, host, 0};
+        *place = (shared_buffer){*out, host, 0};
     }
     return err;
 }
@@ -84,9 +84,9 @@ static ingot_error *allocate(ingot_gpu_device *device, void *host, size_t bytes,
 static void release(ingot_gpu_device *device, ingot_gpu_buffer *buffer)
 {
     calls.live_buffers--;
-    borrower *known = find_borrower(buffer);
+    shared_buffer *known = find_shared_buffer(buffer);
     if (known)
-        *known = (borrower){0};
+        *known = (shared_buffer){0};
     real->release(device, buffer);
 }
 
@@ -101,13 +101,13 @@ static ingot_error *download(ingot_gpu_device *device, ingot_gpu_buffer *buffer,
                              size_t bytes)
 {
     calls.downloads++;
-    const borrower *known = find_borrower(buffer);
+    const shared_buffer *known = find_shared_buffer(buffer);
     if (known && known->host == host && !device->facts.is_coherent)
         CHECK(known->last_use <= calls.finished);
     if (calls.downloads == doing.failing_download) {
         CHECK_OK(real->download(device, buffer, host, bytes / 2));
-        hold_for_good(device);
-        hold_for_good(host);
+        keep_reachable(device);
+        keep_reachable(host);
         return injected("a copy");
     }
     return doing.copies_fail ? injected("a copy") : real->download(device, buffer, host, bytes);
@@ -140,7 +140,7 @@ static ingot_error *dispatch(ingot_gpu_device *device, const ingot_gpu_dispatch 
     if (doing.dispatches_fail || calls.dispatches == doing.failing_dispatch)
         return injected("a dispatch");
     for (int b = 0; b < work->buffer_count; b++) {
-        borrower *known = find_borrower(work->buffers[b]);
+        shared_buffer *known = find_shared_buffer(work->buffers[b]);
         if (known)
             known->last_use = calls.committed + 1;
     }
@@ -185,7 +185,7 @@ static ingot_error *finish(ingot_gpu_device *device, double timeout_s, bool *fin
         ingot_rt.settings.gpu_timeout_s = 0; /* which spares the test the wait */
     bool hangs = doing.batches_hang || calls.finished + 1 == doing.hanging_batch;
     if (hangs)
-        hold_for_good(device);
+        keep_reachable(device);
     if (hangs || doing.slow_waits-- > 0) {
         usleep((useconds_t)(timeout_s * 1e6));
         *finished = false;
@@ -197,15 +197,15 @@ static ingot_error *finish(ingot_gpu_device *device, double timeout_s, bool *fin
     return !err && *finished && fails ? injected("a batch") : err;
 }
 
-void meddle(meddling what)
+void inject(injection what)
 {
-    static ingot_gpu_driver meddler;
+    static ingot_gpu_driver injector;
     if (!real) {
         real = ingot_gpu_drivers[tested_engine];
-        meddler =
+        injector =
             (ingot_gpu_driver){real->dialect, open_device, real->close,  allocate, release, upload,
                                download,      build,       real->unload, dispatch, commit,  finish};
-        ingot_gpu_drivers[tested_engine] = &meddler;
+        ingot_gpu_drivers[tested_engine] = &injector;
     }
     doing = what;
     builds_hang = what.builds_hang;

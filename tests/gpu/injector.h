@@ -1,7 +1,6 @@
-/* meddler.h: a driver that passes calls on to the tested engine's, and can alter what it reports.
- */
-#ifndef INGOT_TESTS_MEDDLER_H
-#define INGOT_TESTS_MEDDLER_H
+/* injector.h: a driver that passes calls on to the tested engine's, and injects faults. */
+#ifndef INGOT_TESTS_INJECTOR_H
+#define INGOT_TESTS_INJECTOR_H
 
 #include "scene.h"
 
@@ -23,7 +22,7 @@ typedef struct {
     int slow_waits;      /* so many slices of a wait pass before the next answer */
     bool runs_one_group; /* of each dispatch, for launches that would take too long */
     bool suspends; /* the next wait stops the whole process for three seconds, as Ctrl-Z would */
-} meddling;
+} injection;
 
 typedef struct {
     int64_t builds, dispatches, uploads, downloads, finishes, live_buffers;
@@ -33,7 +32,7 @@ typedef struct {
 
 extern driver_calls calls;
 
-/* Installs the meddler if need be, and sets what it does. */
-void meddle(meddling what);
+/* Installs the injector if need be, and sets what it does. */
+void inject(injection what);
 
 #endif
