@@ -13,7 +13,7 @@ driver_calls calls;
 
 static const ingot_gpu_driver *real;
 static injection doing;
-static atomic_bool builds_hang;
+static atomic_bool builds_hang, batches_held, held_batch_awaited;
 
 /* The buffers that are made on host memory, and the last batch that used each. */
 typedef struct {
@@ -186,7 +186,10 @@ static ingot_error *finish(ingot_gpu_device *device, double timeout_s, bool *fin
     bool hangs = doing.batches_hang || calls.finished + 1 == doing.hanging_batch;
     if (hangs)
         keep_reachable(device);
-    if (hangs || doing.slow_waits-- > 0) {
+    bool held = batches_held;
+    if (held)
+        held_batch_awaited = true;
+    if (hangs || held) {
         usleep((useconds_t)(timeout_s * 1e6));
         *finished = false;
         return NULL;
@@ -209,4 +212,15 @@ void inject(injection what)
     }
     doing = what;
     builds_hang = what.builds_hang;
+}
+
+void hold_batches(bool held)
+{
+    held_batch_awaited = false;
+    batches_held = held;
+}
+
+bool is_held_batch_awaited(void)
+{
+    return held_batch_awaited;
 }

@@ -19,7 +19,6 @@ typedef struct {
     int64_t hanging_batch;    /* never ends */
     int64_t failing_download; /* copies half */
 
-    int slow_waits;      /* so many slices of a wait pass before the next answer */
     bool runs_one_group; /* of each dispatch, for launches that would take too long */
     bool suspends; /* the next wait stops the whole process for three seconds, as Ctrl-Z would */
 } injection;
@@ -34,5 +33,9 @@ extern driver_calls calls;
 
 /* Installs the injector if need be, and sets what it does. */
 void inject(injection what);
+
+/* While they are held, no batch is reported to have ended. Any thread may call these two. */
+void hold_batches(bool held);
+bool is_held_batch_awaited(void); /* since they were last held */
 
 #endif

@@ -17,6 +17,7 @@ static ingot_tensor tensors[MAX_TENSORS];
 static int tensor_count;
 static ingot_hash noise;
 static ingot_builder builder;
+static ingot_outcome last_call;
 
 static void note_warning(const char *message)
 {
@@ -167,14 +168,18 @@ ingot_arg int_arg(int64_t value)
 
 ingot_tensor call_op(const char *name, int count, const ingot_arg *args)
 {
-    ingot_outcome outcome;
-    CHECK_OK(ingot_op_call(ingot_op_find(name), args, count, &outcome));
-    if (!outcome.recorded)
+    CHECK_OK(ingot_op_call(ingot_op_find(name), args, count, &last_call));
+    if (!last_call.recorded)
         FAIL("%s declined", name);
-    for (int r = 0; r < outcome.count; r++)
-        if (outcome.results[r].kind == INGOT_RESULT_NEW)
-            keep(outcome.results[r].tensor);
-    return outcome.results[0].tensor;
+    for (int r = 0; r < last_call.count; r++)
+        if (last_call.results[r].kind == INGOT_RESULT_NEW)
+            keep(last_call.results[r].tensor);
+    return last_result(0);
+}
+
+ingot_tensor last_result(int index)
+{
+    return last_call.results[index].tensor;
 }
 
 void flush_without_waiting(void)

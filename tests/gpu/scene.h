@@ -51,6 +51,8 @@ ingot_tensor call_op(const char *name, int count, const ingot_arg *args); /* its
     call_op(name, sizeof((ingot_arg[]){__VA_ARGS__}) / sizeof(ingot_arg), \
             (ingot_arg[]){__VA_ARGS__})
 
+ingot_tensor last_result(int index); /* of the latest call */
+
 /* Runs all that is pending, and leaves the GPU at work on it. */
 void flush_without_waiting(void);
 

@@ -172,29 +172,6 @@ static void a_large_update_in_place_runs_on_the_cpu(void)
     stop();
 }
 
-static bool pressed(void)
-{
-    return true;
-}
-
-/* The second step runs on the CPU, and so waits for the first in the middle of the plan. */
-static void ctrl_c_does_not_stop_a_plan(void)
-{
-    inject((injection){.no_f64 = true});
-    CHECK_OK(start());
-    ingot_tensor wide = random_tensor(INGOT_F64, 1, 2, SHAPE(5, 5));
-    ingot_tensor x = drawn(5, 5);
-    ingot_tensor square = CALL("mm", tensor_arg(x), tensor_arg(x));
-    double expected = element(&wide, 0) * element(&square, 0);
-    inject((injection){.slow_waits = 30});
-    is_interrupted = pressed;
-    CALL("mul_.Tensor", tensor_arg(wide), tensor_arg(CALL("mm", tensor_arg(x), tensor_arg(x))));
-    flush_without_waiting();
-    is_interrupted = NULL;
-    CHECK(element(&wide, 0) == expected);
-    stop();
-}
-
 /* The self-test is made to skip its survey, which would pass over a device that is a CPU. */
 static void auto_mirrors_a_device_with_its_own_memory(void)
 {
@@ -239,7 +216,6 @@ int main(void)
     nothing_is_lost(LARGE);
     any_batch_may_fail(products, 1031, 2e-5);
     a_large_update_in_place_runs_on_the_cpu();
-    ctrl_c_does_not_stop_a_plan();
     has_own_memory = true;
     nothing_is_lost(SMALL);
     auto_mirrors_a_device_with_its_own_memory();
