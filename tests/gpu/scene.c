@@ -168,6 +168,7 @@ ingot_arg int_arg(int64_t value)
 
 ingot_tensor call_op(const char *name, int count, const ingot_arg *args)
 {
+    last_call = (ingot_outcome){0};
     CHECK_OK(ingot_op_call(ingot_op_find(name), args, count, &last_call));
     if (!last_call.recorded)
         FAIL("%s declined", name);

@@ -46,7 +46,8 @@ void record(void);
 
 ingot_arg tensor_arg(ingot_tensor tensor);
 ingot_arg int_arg(int64_t value);
-ingot_tensor call_op(const char *name, int count, const ingot_arg *args); /* its first result */
+ingot_tensor call_op(const char *name, int count,
+                     const ingot_arg *args); /* its first result, if new */
 #define CALL(name, ...)                                                   \
     call_op(name, sizeof((ingot_arg[]){__VA_ARGS__}) / sizeof(ingot_arg), \
             (ingot_arg[]){__VA_ARGS__})

@@ -9,13 +9,14 @@
 #include "injector.h"
 
 enum { EDGE = 5, COUNT = EDGE * EDGE };
+enum { X, STATE, WIDE, OTHER }; /* seeds */
 
 typedef enum { IN_A_READ, IN_SYNCHRONIZE, IN_A_PLAN, WAIT_COUNT } wait_kind;
 
 typedef struct {
     wait_kind kind;
-    ingot_tensor state, product, wide, last;
-    double expected_state[COUNT], expected_product[COUNT], expected_wide[COUNT];
+    ingot_tensor state, wide, last;
+    double expected_state[COUNT], expected_wide[COUNT], expected_last[COUNT];
     int64_t gpu_launches, cpu_launches; /* before it ran */
     ingot_error *error;                 /* of the wait */
 } program;
@@ -34,30 +35,46 @@ static ingot_tensor matrix(ingot_dtype dtype, int seed)
     return listed_tensor(dtype, values, SHAPE(EDGE, EDGE));
 }
 
-/* An update in place and a product, on the GPU. IN_A_PLAN adds an update of float64, which the
- * device lacks, and then one more on the GPU. An update that ran twice, or never, would show. */
+static void multiply_by_x(const double *left, double *out)
+{
+    for (int i = 0; i < COUNT; i++) {
+        out[i] = 0;
+        for (int k = 0; k < EDGE; k++)
+            out[i] += left[i - i % EDGE + k] * input(X, k * EDGE + i % EDGE);
+    }
+}
+
+/* An update in place and a product, on the GPU. IN_A_PLAN goes on with an update of float64, which
+ * the device lacks, and another product on the GPU. An update that ran twice, or never, shows. */
 static program record_program(wait_kind kind)
 {
-    enum { X, STATE, WIDE };
     program p = {kind, .gpu_launches = launches_on(tested_engine),
                  .cpu_launches = launches_on(INGOT_ENGINE_CPU)};
     ingot_tensor x = matrix(INGOT_F32, X);
     p.state = matrix(INGOT_F32, STATE);
     p.wide = matrix(INGOT_F64, WIDE);
-    CALL("mul_.Tensor", tensor_arg(p.state), tensor_arg(x));
-    p.last = p.product = CALL("mm", tensor_arg(p.state), tensor_arg(x));
-    if (kind == IN_A_PLAN) {
-        p.last = CALL("mul_.Tensor", tensor_arg(p.wide), tensor_arg(p.product));
-        CALL("neg_", tensor_arg(p.state));
-    }
     for (int i = 0; i < COUNT; i++) {
-        int row = i - i % EDGE;
-        for (int k = 0; k < EDGE; k++)
-            p.expected_product[i] +=
-                input(STATE, row + k) * input(X, row + k) * input(X, k * EDGE + i % EDGE);
-        p.expected_state[i] = input(STATE, i) * input(X, i) * (kind == IN_A_PLAN ? -1 : 1);
-        p.expected_wide[i] = input(WIDE, i) * (kind == IN_A_PLAN ? p.expected_product[i] : 1);
+        p.expected_state[i] = input(STATE, i) * input(X, i);
+        p.expected_wide[i] = input(WIDE, i);
     }
+    CALL("mul_.Tensor", tensor_arg(p.state), tensor_arg(x));
+    p.last = CALL("mm", tensor_arg(p.state), tensor_arg(x));
+    multiply_by_x(p.expected_state, p.expected_last);
+    if (kind != IN_A_PLAN)
+        return p;
+
+    ingot_tensor product = p.last;
+    CALL("mul_.Tensor", tensor_arg(p.wide), tensor_arg(product));
+    CALL("neg.out", tensor_arg(x), tensor_arg(product));
+    CALL("add_.Tensor", tensor_arg(product), tensor_arg(p.wide), int_arg(1));
+    p.last = CALL("mm", tensor_arg(product), tensor_arg(x));
+    let_go(&product);
+    double sum[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        p.expected_wide[i] *= p.expected_last[i];
+        sum[i] = p.expected_wide[i] - input(X, i);
+    }
+    multiply_by_x(sum, p.expected_last);
     return p;
 }
 
@@ -85,7 +102,7 @@ static void check_results(const program *p)
 {
     for (int i = 0; i < COUNT; i++) {
         CHECK_NEAR(element(&p->state, i), p->expected_state[i], 0);
-        CHECK_NEAR(element(&p->product, i), p->expected_product[i], 0);
+        CHECK_NEAR(element(&p->last, i), p->expected_last[i], 0);
         CHECK_NEAR(element(&p->wide, i), p->expected_wide[i], 0);
     }
     CHECK_OK(ingot_synchronize());
@@ -106,7 +123,7 @@ static void start_warm(wait_kind kind)
 static void another_thread_goes_on(wait_kind kind)
 {
     start_warm(kind);
-    ingot_tensor earlier = CALL("neg", tensor_arg(matrix(INGOT_F64, 3)));
+    ingot_tensor earlier = CALL("neg", tensor_arg(matrix(INGOT_F64, OTHER)));
     CHECK_OK(ingot_synchronize());
     program p = record_program(kind);
     hold_batches(true);
@@ -116,10 +133,10 @@ static void another_thread_goes_on(wait_kind kind)
         sched_yield();
 
     check_is_under_way(&p);
-    CHECK_NEAR(element(&earlier, 1), -input(3, 1), 0);
+    CHECK_NEAR(element(&earlier, 1), -input(OTHER, 1), 0);
     ingot_tensor dependent = CALL("neg", tensor_arg(p.last));
     ingot_tensor square = CALL("mul.Tensor", tensor_arg(earlier), tensor_arg(earlier));
-    CHECK_NEAR(element(&square, 1), input(3, 1) * input(3, 1), 0);
+    CHECK_NEAR(element(&square, 1), input(OTHER, 1) * input(OTHER, 1), 0);
     CHECK(warning_count == 0);
 
     hold_batches(false);
