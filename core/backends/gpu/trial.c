@@ -1,13 +1,12 @@
-/* trial.c: compares a new GPU kernel with the CPU engine before it touches anybody's tensors.
+/* trial.c: compares a new GPU kernel with the CPU engine before it runs on real tensors.
  *
  * The engines round differently, and a kernel may magnify that without bound, as floor(exp(x))
- * does. So a difference counts only if the CPU is much less sensitive to nudged inputs, and it
+ * does. So a difference counts only if the CPU is much less sensitive to perturbed inputs, and it
  * shows again on other values. A device that flushes denormals may also give what the CPU gives
- * with zeros in their place. A kernel that only moves floats has none of these excuses. */
+ * with zeros in their place. A kernel that only moves floats must match exactly. */
 #include <math.h>
 
 #include "backends/gpu/element.h"
-#include "backends/gpu/mock.h"
 #include "backends/gpu/shader.h"
 #include "base/dtype.h"
 #include "base/error.h"
@@ -47,15 +46,15 @@ static bool only_moves_floats(const ingot_ir *ir)
     return true;
 }
 
-/* That of the coarsest float on the way. */
-static double choose_tolerance(const ingot_gpu_job *job)
+/* That of the least precise float type that the job uses. */
+static double choose_tolerance(const ingot_job *job)
 {
-    if (!job->matmul && only_moves_floats(&job->launch->kernel->ir))
+    const ingot_ir *ir = ingot_ir_of(job);
+    if (!job->routine && only_moves_floats(&job->launch->kernel->ir))
         return 0;
     double tolerance = tolerance_of(INGOT_F64);
-    if (job->matmul && job->matmul->dtype != INGOT_C128)
-        tolerance = tolerance_of(job->matmul->dtype);
-    const ingot_ir *ir = job->launch ? &job->launch->kernel->ir : NULL;
+    if (job->routine && job->routine->dtype != INGOT_C128)
+        tolerance = tolerance_of(job->routine->dtype);
     for (int i = 0; ir && i < ir->instr_count; i++) {
         const ingot_instr *instr = &ir->instrs[i];
         ingot_dtype dtype = instr->opcode == INGOT_NARROW ? instr->detail : instr->type;
@@ -79,9 +78,9 @@ static double number(const ingot_mock *mock, const ingot_region *region, int64_t
     return ingot_element_read(mock->memories[region->binding]->host, region->dtype, index);
 }
 
-static ingot_verdict compare(const trial *t)
+static ingot_trial_result compare(const trial *t)
 {
-    ingot_verdict found = {0};
+    ingot_trial_result found = {0};
     for (int r = 0; r < t->expected->region_count; r++) {
         const ingot_region *region = &t->expected->regions[r];
         double tolerance = ingot_is_float(region->dtype) ? t->tolerance : 0;
@@ -103,13 +102,8 @@ static ingot_verdict compare(const trial *t)
 
 static ingot_error *run_on_cpu(const trial *t, ingot_mock *mock, uint64_t seed, ingot_fill fill)
 {
-    ingot_engine *cpu = t->gpu->queue.fallback(INGOT_KIND_LOOP);
     ingot_error *err = ingot_mock_fill(mock, seed, fill);
-    if (!err && mock->job.matmul)
-        err = ingot_run_matmul(cpu, mock->job.matmul);
-    if (!err && mock->job.launch)
-        err = ingot_engine_run(cpu, &(ingot_job){.launch = mock->job.launch});
-    return err;
+    return err ? err : ingot_gpu_run_on_fallback(t->gpu->queue.fallback, &mock->job);
 }
 
 static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
@@ -117,7 +111,7 @@ static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
     ingot_mock *mock = t->actual;
     uint64_t failures = t->gpu->queue.failures;
     ingot_error *err = ingot_mock_fill(mock, seed, INGOT_FILL_EXACT);
-    /* A matmul takes its result's memory to be its own, so the margins there would not be sent. */
+    /* A routine overwrites its results' memories, so their margins would not be uploaded. */
     if (!err)
         err = ingot_residence_for_device(&t->gpu->queue, mock->memories, mock->binding_count, 0);
     if (!err)
@@ -131,8 +125,8 @@ static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
     return ingot_error_copy(queue->lost ? queue->lost : queue->last_failure);
 }
 
-/* Leaves found->count at 0 if rounding explains what was found. */
-static ingot_error *attempt(const trial *t, uint64_t seed, ingot_verdict *found)
+/* Leaves found->count at 0 if rounding explains the differences. */
+static ingot_error *attempt(const trial *t, uint64_t seed, ingot_trial_result *found)
 {
     ingot_error *err = run_on_cpu(t, t->expected, seed, INGOT_FILL_EXACT);
     if (!err && t->flushed)
@@ -143,19 +137,19 @@ static ingot_error *attempt(const trial *t, uint64_t seed, ingot_verdict *found)
     *found = compare(t);
     if (!found->count || t->tolerance == 0)
         return NULL;
-    err = run_on_cpu(t, t->actual, seed, INGOT_FILL_NUDGED);
+    err = run_on_cpu(t, t->actual, seed, INGOT_FILL_PERTURBED);
     if (!err && found->count <= SENSITIVITY_FACTOR * compare(t).count)
         found->count = 0;
     return err;
 }
 
-static ingot_error *try_kind(trial t, const ingot_gpu_job *model, ingot_mock_kind kind,
-                             ingot_verdict *out)
+static ingot_error *try_case(trial t, const ingot_job *model, ingot_mock_case mock_case,
+                             ingot_trial_result *out)
 {
-    ingot_error *err = ingot_mock_create(model, t.shader->variant, kind, &t.expected);
-    err = err ? err : ingot_mock_create(model, t.shader->variant, kind, &t.actual);
+    ingot_error *err = ingot_mock_create(model, &t.shader->variant, mock_case, &t.expected);
+    err = err ? err : ingot_mock_create(model, &t.shader->variant, mock_case, &t.actual);
     if (!err && t.tolerance > 0 && t.gpu->queue.device->facts.flushes_denormals)
-        err = ingot_mock_create(model, t.shader->variant, kind, &t.flushed);
+        err = ingot_mock_create(model, &t.shader->variant, mock_case, &t.flushed);
     out->count = 1;
     for (uint64_t seed = 0; seed < ATTEMPTS && out->count && !err; seed++)
         err = attempt(&t, seed, out);
@@ -165,15 +159,15 @@ static ingot_error *try_kind(trial t, const ingot_gpu_job *model, ingot_mock_kin
     return err;
 }
 
-ingot_error *ingot_shader_try(ingot_gpu *gpu, const ingot_shader *shader,
-                              const ingot_gpu_job *model, ingot_verdict *out)
+ingot_error *ingot_shader_try(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *model,
+                              ingot_trial_result *out)
 {
     const trial t = {.gpu = gpu, .shader = shader, .tolerance = choose_tolerance(model)};
     int64_t peak = ingot_rt.stats.peak_bytes_allocated;
     ingot_error *err = NULL;
-    *out = (ingot_verdict){0};
-    for (int kind = 0; kind < INGOT_MOCK_KIND_COUNT && !err && !out->count; kind++)
-        err = try_kind(t, model, (ingot_mock_kind)kind, out);
+    *out = (ingot_trial_result){0};
+    for (int c = 0; c < INGOT_MOCK_CASE_COUNT && !err && !out->count; c++)
+        err = try_case(t, model, (ingot_mock_case)c, out);
     ingot_rt.stats.peak_bytes_allocated = peak; /* which is about the user's tensors */
     return err;
 }

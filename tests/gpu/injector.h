@@ -1,7 +1,6 @@
-/* meddler.h: a driver that passes calls on to the tested engine's, and can alter what it reports.
- */
-#ifndef INGOT_TESTS_MEDDLER_H
-#define INGOT_TESTS_MEDDLER_H
+/* injector.h: a driver that passes calls on to the tested engine's, and injects faults. */
+#ifndef INGOT_TESTS_INJECTOR_H
+#define INGOT_TESTS_INJECTOR_H
 
 #include "scene.h"
 
@@ -20,10 +19,9 @@ typedef struct {
     int64_t hanging_batch;    /* never ends */
     int64_t failing_download; /* copies half */
 
-    int slow_waits;      /* so many slices of a wait pass before the next answer */
     bool runs_one_group; /* of each dispatch, for launches that would take too long */
     bool suspends; /* the next wait stops the whole process for three seconds, as Ctrl-Z would */
-} meddling;
+} injection;
 
 typedef struct {
     int64_t builds, dispatches, uploads, downloads, finishes, live_buffers;
@@ -33,7 +31,11 @@ typedef struct {
 
 extern driver_calls calls;
 
-/* Installs the meddler if need be, and sets what it does. */
-void meddle(meddling what);
+/* Installs the injector if need be, and sets what it does. */
+void inject(injection what);
+
+/* While they are held, no batch is reported to have ended. Any thread may call these two. */
+void hold_batches(bool held);
+bool is_held_batch_awaited(void); /* since they were last held */
 
 #endif
