@@ -143,8 +143,8 @@ static ingot_error *examine(ingot_engine_id id, bool surveys)
     ingot_engine *gpu = NULL;
     own_report.outcome = INGOT_PROBE_ABSENT;
     ingot_error *err = ingot_registry_attach(
-        &(ingot_gpu_options){.id = id, .driver = ingot_gpu_drivers[id], .patient = true}, NULL,
-        &gpu);
+        &(ingot_gpu_options){.id = id, .driver = ingot_gpu_drivers[id], .awaits_builds = true},
+        NULL, &gpu);
     if (err)
         return err;
     snprintf(own_report.device, sizeof own_report.device, "%s", ingot_gpu_get_facts(gpu)->name);

@@ -119,7 +119,7 @@ static ingot_error *open_tested(ingot_probe_request request, ingot_probe_report 
     ingot_error *err = request.surveys ? get_cpu_rates(&costs.cpu) : NULL;
     ingot_gpu_options options = {.id = request.id,
                                  .driver = ingot_gpu_drivers[request.id],
-                                 .patient = !request.surveys,
+                                 .awaits_builds = !request.surveys,
                                  .lossless = request.surveys};
     ingot_engine *opened = NULL;
     err = err ? err : ingot_registry_attach(&options, request.surveys ? &costs : NULL, &opened);

@@ -222,7 +222,8 @@ static void a_gpu_that_opens_later_gets_them(void)
     clear_scene();
 
     program p = record_program(0, 0.4);
-    ingot_gpu_options options = {tested_engine, ingot_gpu_drivers[tested_engine], .patient = true};
+    ingot_gpu_options options = {tested_engine, ingot_gpu_drivers[tested_engine],
+                                 .awaits_builds = true};
     ingot_engine *gpu = NULL;
     CHECK_OK(ingot_registry_attach(&options, NULL, &gpu));
     check_runs_on(tested_engine, p);

@@ -113,7 +113,7 @@ static void start_with(ingot_costs costs, bool mirrors)
     setenv("INGOT_TIER", "interpreter", 1);
     CHECK_OK(ingot_init(&(ingot_host){.gemm = skip_gemm}));
     ingot_engine *gpu = NULL;
-    ingot_gpu_options options = {INGOT_ENGINE_METAL, &imaginary, .patient = true,
+    ingot_gpu_options options = {INGOT_ENGINE_METAL, &imaginary, .awaits_builds = true,
                                  .skips_trials = true, .lossless = mirrors};
     CHECK_OK(ingot_registry_attach(&options, &costs, &gpu));
 }

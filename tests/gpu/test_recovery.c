@@ -75,8 +75,8 @@ static void start_warm(void (*scene)(int), int size, double tolerance)
     setenv("INGOT_ENGINE", "cpu", 1);
     CHECK_OK(start());
     setenv("INGOT_ENGINE", ingot_engine_name(tested_engine), 1);
-    ingot_gpu_options options = {tested_engine, ingot_gpu_drivers[tested_engine], .patient = true,
-                                 .lossless = true};
+    ingot_gpu_options options = {tested_engine, ingot_gpu_drivers[tested_engine],
+                                 .awaits_builds = true, .lossless = true};
     ingot_engine *gpu = NULL;
     CHECK_OK(ingot_registry_attach(&options, NULL, &gpu));
     compare("warming up", scene, size, tolerance);

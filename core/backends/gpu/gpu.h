@@ -8,9 +8,9 @@
 typedef struct ingot_gpu_options {
     ingot_engine_id id;
     const ingot_gpu_driver *driver;
-    bool patient;      /* waits for the compiler */
-    bool skips_trials; /* runs new kernels without a trial */
-    bool lossless;     /* no fault of the device may lose a result, whatever copies that takes */
+    bool awaits_builds; /* waits for the compiler */
+    bool skips_trials;  /* runs new kernels without a trial */
+    bool lossless;      /* no fault of the device may lose a result, whatever copies that takes */
 } ingot_gpu_options;
 
 /* `fallback` gives the engine that a kind's trials compare with, and that repeats failed work. */

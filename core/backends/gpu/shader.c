@@ -120,7 +120,7 @@ static void accept_or_refuse(ingot_gpu *gpu, ingot_shader *shader, const ingot_j
 
 static void advance(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job)
 {
-    if (gpu->options.patient)
+    if (gpu->options.awaits_builds)
         ingot_gpu_compiler_await(gpu->compiler, &shader->build);
     if (shader->build.done) {
         accept_or_refuse(gpu, shader, job);
@@ -156,7 +156,7 @@ ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_job *job, const ingot_
         advance(gpu, shader, job);
     *out = shader;
     if (shader->state == INGOT_SHADER_BUILDING)
-        return gpu->options.patient ? INGOT_UNABLE : INGOT_LATER;
+        return gpu->options.awaits_builds ? INGOT_UNABLE : INGOT_LATER;
     return shader->state == INGOT_SHADER_READY ? INGOT_TAKEN : INGOT_UNABLE;
 }
 
