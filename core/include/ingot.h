@@ -22,9 +22,10 @@ enum { INGOT_MAX_RANK = 8, INGOT_MAX_RESULTS = 4 };
 typedef struct ingot_error ingot_error;
 
 typedef enum {
-    INGOT_ERROR_VALUE,  /* a bad argument or setting */
-    INGOT_ERROR_MEMORY, /* an allocation was refused */
-    INGOT_ERROR_ENGINE, /* a compiler, driver or host callback failed */
+    INGOT_ERROR_VALUE,       /* a bad argument or setting */
+    INGOT_ERROR_MEMORY,      /* an allocation was refused */
+    INGOT_ERROR_ENGINE,      /* a compiler, driver or host callback failed */
+    INGOT_ERROR_INTERRUPTED, /* the host asked to stop; the call had no effect, so repeat it */
 } ingot_error_kind;
 
 INGOT_API ingot_error *ingot_error_new(ingot_error_kind kind, const char *format, ...)

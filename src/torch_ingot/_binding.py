@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import os
-import signal
+import threading
 
 import torch
 
@@ -13,7 +13,7 @@ from torch_ingot._internals import pointer_to
 from torch_ingot._torch_version import incompatible
 
 _HostOpVisitor = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64)
-_OUT_OF_MEMORY = 2  # of entry.cpp's Status
+_OUT_OF_MEMORY, _INTERRUPTED = 2, 3  # of entry.cpp's Status
 
 
 @functools.cache
@@ -30,12 +30,14 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def _call(name: str, *arguments: object) -> None:
+def _call(name: str, *arguments: object, raises: type[Exception] = RuntimeError) -> None:
     """Call a function that returns a Status."""
     function = getattr(_library(), f"ingot_torch_{name}")
     function.restype = ctypes.c_uint8
-    if status := function(*arguments):
-        kind = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else RuntimeError
+    while (status := function(*arguments)) == _INTERRUPTED:
+        ctypes.pythonapi.PyErr_CheckSignals()
+    if status:
+        kind = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else raises
         raise kind(_library().ingot_torch_last_failure().decode(errors="replace"))
 
 
@@ -45,14 +47,27 @@ def _pointer(value: object) -> ctypes.c_void_p:
 
 def start() -> None:
     """Start the runtime and give PyTorch the device's kernels."""
-    try:
-        _call("start_runtime")
-    except RuntimeError as error:
-        raise SetupError(str(error)) from None
+    _call("start_runtime", raises=SetupError)
     _call("register")
-    # Under any other handler Ctrl-C may not mean "stop now".
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        _library().ingot_torch_watch_interrupts()
+    _signal_op()
+    _library().ingot_torch_watch_interrupts(ctypes.c_void_p(threading.main_thread().ident))
+
+
+@functools.cache  # the op lasts as long as its Library
+def _signal_op() -> torch.library.Library:
+    """Register the op through which interrupt.cpp runs Python's signal handlers."""
+    library = torch.library.Library("torch_ingot", "DEF")
+    library.define("run_signal_handlers() -> int")
+    library.impl("run_signal_handlers", ctypes.pythonapi.PyErr_CheckSignals, "CPU")
+    return library
+
+
+def run_pending_work() -> None:
+    _call("run_pending_work")
+
+
+def set_memory_fraction(fraction: float) -> None:
+    _call("set_memory_fraction", ctypes.c_double(fraction), raises=ValueError)
 
 
 def admit_other_accelerators(roots: list[torch.Tensor]) -> bool:

@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from torch_ingot import _internals, _native
+from torch_ingot import _binding, _internals
 
 
 def _after_pending_work(change: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(change)
     def changed(*args: Any, **kwargs: Any) -> Any:
         if args[:1] != ("cuda",):  # cuDNN's flags are set at every step by some programs
-            _native.run_pending_work()
+            _binding.run_pending_work()
         return change(*args, **kwargs)
 
     return changed

@@ -78,7 +78,7 @@ def core() -> ctypes.CDLL:
     return library
 
 
-def _call(function: Any, *arguments: Any, raises: type[Exception] = SetupError) -> None:
+def _call(function: Any, *arguments: Any) -> None:
     """Call a function of libingot that returns an error."""
     library = core()
     function.restype = ctypes.c_void_p
@@ -86,7 +86,7 @@ def _call(function: Any, *arguments: Any, raises: type[Exception] = SetupError) 
     if error := ctypes.c_void_p(function(*arguments)):
         message = library.ingot_error_message(error).decode(errors="replace")
         library.ingot_error_free(error)
-        raise raises(message)
+        raise SetupError(message)
 
 
 def start() -> None:
@@ -112,10 +112,6 @@ def counters() -> dict[str, Any]:
     return values
 
 
-def run_pending_work() -> None:
-    _call(core().ingot_synchronize, raises=RuntimeError)
-
-
 def memory_limit() -> int:
     read = core().ingot_memory_limit
     read.restype = ctypes.c_size_t
@@ -126,10 +122,6 @@ def memory_info() -> MemoryInfo:
     info = MemoryInfo()
     core().ingot_get_memory_info(ctypes.byref(info))
     return info
-
-
-def set_memory_fraction(fraction: float) -> None:
-    _call(core().ingot_set_memory_fraction, ctypes.c_double(fraction), raises=ValueError)
 
 
 def cache_limit() -> int:

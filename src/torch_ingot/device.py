@@ -232,7 +232,7 @@ def recommended_max_memory() -> int:
 def set_per_process_memory_fraction(fraction: float, device: Device = None) -> None:
     """Make the memory limit this much of `recommended_max_memory()`, from 0 to 1."""
     _check(device)
-    _native.set_memory_fraction(fraction)
+    _binding.set_memory_fraction(fraction)
 
 
 def get_per_process_memory_fraction(device: Device = None) -> float:

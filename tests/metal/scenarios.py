@@ -1,6 +1,5 @@
 """PyTorch programs during which Metal misbehaves: scenarios.py NAME, on the harness."""
 
-import contextlib
 import os
 import signal
 import sys
@@ -142,14 +141,37 @@ def hang(capture):
     check(torch.neg, "cpu")
 
 
+def press_ctrl_c_soon():
+    """After the first second of a wait, in which libingot does not look for it."""
+    threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+
 def interrupted_hang(_):
     weights, result = doomed("hang", SIZES[1])
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-    # Python raises it at its next step, which may come after the read's own error.
-    with pytest.raises(KeyboardInterrupt), contextlib.suppress(RuntimeError):
+    press_ctrl_c_soon()
+    with pytest.raises(KeyboardInterrupt) as raised:
         result.cpu()
+    assert raised.value.__context__ is None
     inject("")
     check_intact(weights, result)
+
+
+def interrupted_hang_with_handlers(_):
+    """The reads go through PyTorch's dispatcher and through ctypes."""
+    for read in (torch.Tensor.cpu, lambda _: torch.set_flush_denormal(False)):
+        weights, result = doomed("hang", SIZES[1])
+        signal.signal(signal.SIGINT, lambda *_: sys.exit(3))
+        press_ctrl_c_soon()
+        with pytest.raises(SystemExit) as raised:
+            read(result)
+        assert (raised.value.code, raised.value.__context__) == (3, None)
+
+        signal.signal(signal.SIGINT, lambda *_: inject(""))  # so only the handler ends the hang
+        press_ctrl_c_soon()
+        read(result)
+        assert not os.environ["METAL_HARNESS_FAULT"]
+        check_intact(weights, result)
+    check(torch.neg, "metal")
 
 
 def fork(_):

@@ -36,6 +36,7 @@ def warm_cache(play, tmp_path_factory):
         "watchdog",
         "ignored",
         "interrupted_hang",
+        "interrupted_hang_with_handlers",
         "fork",
         "denormals",
     ],

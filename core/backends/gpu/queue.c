@@ -158,7 +158,7 @@ ingot_error *ingot_queue_wait_for_host(ingot_queue *queue, uint64_t batch)
 {
     if (wait_for(queue, batch, !queue->defers_interrupts))
         return NULL;
-    return ingot_error_new(INGOT_ERROR_ENGINE, "interrupted while waiting for the GPU");
+    return ingot_error_new(INGOT_ERROR_INTERRUPTED, "interrupted while waiting for the GPU");
 }
 
 void ingot_queue_make_room(ingot_queue *queue, double work)

@@ -3,6 +3,8 @@
 #include "interrupt.h"
 #include "table_mutex.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include <algorithm>
 #include <bit>
 #include <deque>
@@ -93,8 +95,8 @@ void close_range(void *opaque)
 void *expose_range(Range *range)
 {
     void *data = nullptr;
-    forget_interrupt();
-    check(ingot_buffer_expose(range->buffer, &data));
+    run_on_buffer(range->buffer, range->start,
+                  [&] { return ingot_buffer_expose(range->buffer, &data); });
     const std::lock_guard lock(table_mutex());
     immortal<Ranges>().exposed.erase(range->real); // it may have moved
     range->real = static_cast<char *>(data);
@@ -120,6 +122,18 @@ Place find_address(const void *address)
     const Range *range = std::prev(next)->second;
     const auto offset = static_cast<size_t>(byte - range->real);
     return offset <= ingot_buffer_size(range->buffer) ? Place{range->buffer, offset} : Place{};
+}
+
+void run_on_buffer(ingot_buffer *buffer, const void *address,
+                   c10::function_ref<ingot_error *()> call)
+{
+    for (forget_interrupt(); was_interrupted(call()); forget_interrupt()) {
+        ingot_buffer_retain(buffer); // so that no new buffer can be mistaken for it
+        const auto release = c10::make_scope_exit([&] { ingot_buffer_release(buffer); });
+        run_signal_handlers();
+        TORCH_CHECK(find_address(address).buffer == buffer,
+                    "a signal handler freed the storage of a tensor that was being read");
+    }
 }
 
 } // namespace ingot

@@ -5,6 +5,8 @@
 
 #include "core.h"
 
+#include <c10/util/FunctionRef.h>
+
 namespace ingot
 {
 
@@ -32,5 +34,10 @@ void *expose_range(Range *range);
 
 // Accepts both kinds of address.
 Place find_address(const void *address);
+
+// As run_to_completion, for a `call` on `buffer`, which is at `address`. Throws if a signal handler
+// frees that storage.
+void run_on_buffer(ingot_buffer *buffer, const void *address,
+                   c10::function_ref<ingot_error *()> call);
 
 } // namespace ingot

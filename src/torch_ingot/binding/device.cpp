@@ -78,9 +78,8 @@ struct Guard final : internals::DeviceGuardImplInterface {
 
     void synchronizeDevice(c10::DeviceIndex) const override
     {
-        forget_interrupt();
         ingot_set_timing(true); // a program that waits for the device may be about to read a clock
-        check(ingot_synchronize());
+        run_to_completion(ingot_synchronize);
     }
 
     void synchronizeStream(const c10::Stream &) const override

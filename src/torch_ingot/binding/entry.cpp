@@ -15,15 +15,18 @@ namespace
 {
 
 // What a function that can fail returns. _binding.py has the same list.
-enum class Status : uint8_t { done, failed, out_of_memory };
+enum class Status : uint8_t { done, failed, out_of_memory, interrupted };
 
 thread_local std::string last_failure;
 
 Status attempt(c10::function_ref<void()> work)
 {
     try {
+        const ingot::InterruptScope scope(ingot::OnInterrupt::unwind);
         work();
         return Status::done;
+    } catch (const ingot::Interrupted &) {
+        return Status::interrupted;
     } catch (const c10::OutOfMemoryError &error) {
         last_failure = error.what_without_backtrace();
         return Status::out_of_memory;
@@ -71,9 +74,20 @@ INGOT_API Status ingot_torch_register()
     });
 }
 
-INGOT_API void ingot_torch_watch_interrupts()
+INGOT_API void ingot_torch_watch_interrupts(pthread_t main_thread)
 {
-    ingot::watch_interrupts();
+    ingot::watch_interrupts(main_thread);
+}
+
+INGOT_API Status ingot_torch_run_pending_work()
+{
+    return attempt([] { ingot::run_to_completion(ingot_synchronize); });
+}
+
+INGOT_API Status ingot_torch_set_memory_fraction(double fraction)
+{
+    return attempt(
+        [&] { ingot::run_to_completion([&] { return ingot_set_memory_fraction(fraction); }); });
 }
 
 INGOT_API Status ingot_torch_admit_other_accelerators(c10::TensorImpl *const *roots, size_t count,

@@ -223,7 +223,7 @@ ingot_host pytorch_host()
             [] { return dtype_of(c10::get_default_dtype_as_scalartype()).value_or(INGOT_F32); },
         .run_op = run_op,
         .warn = [](const char *message) { TORCH_WARN(message); },
-        .interrupted = [] { return interrupt_seen.load(); },
+        .interrupted = is_interrupted,
     };
 }
 

@@ -25,6 +25,7 @@
 #include <c10/core/impl/alloc_cpu.h>
 #include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/autograd/node.h>
+#include <torch/csrc/jit/runtime/interpreter.h>
 
 // From <ATen/autocast_mode.h>, which includes every operator's header.
 namespace at::autocast
@@ -53,6 +54,11 @@ constexpr auto wrapper_key = c10::DispatchKey::TESTING_ONLY_GenericWrapper;
 inline bool is_tracing()
 {
     return c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer);
+}
+
+inline bool is_running_torchscript()
+{
+    return !torch::jit::currentCallstack().empty();
 }
 
 // Devices

@@ -1,5 +1,6 @@
 // loan.cpp: see loan.h.
 #include "loan.h"
+#include "interrupt.h"
 #include "layouts.h"
 
 #include <c10/core/CPUAllocator.h>
@@ -22,7 +23,7 @@ ingot_buffer *copy_to_buffer(const c10::StorageImpl &host)
                                                                    ingot_buffer_release);
     if (host.nbytes()) {
         void *data = nullptr;
-        check(ingot_buffer_map(buffer.get(), INGOT_OVERWRITE, &data));
+        run_to_completion([&] { return ingot_buffer_map(buffer.get(), INGOT_OVERWRITE, &data); });
         std::memcpy(data, host.data(), host.nbytes());
     }
     return buffer.release();
@@ -37,8 +38,10 @@ ingot_buffer *move_to_buffer(c10::StorageImpl &host)
         return copy_to_buffer(host);
     c10::DataPtr &data = host.mutable_data_ptr();
     ingot_buffer *buffer = nullptr;
-    check(ingot_buffer_adopt(data.get(), host.nbytes(), data.get_deleter(), data.get_context(),
-                             &buffer));
+    run_to_completion([&] {
+        return ingot_buffer_adopt(data.get(), host.nbytes(), data.get_deleter(), data.get_context(),
+                                  &buffer);
+    });
     data.release_context();
     return buffer;
 }

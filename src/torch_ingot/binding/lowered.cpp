@@ -255,7 +255,11 @@ bool Lowering::record(Stack &stack) const
 
     ingot_outcome outcome;
     forget_interrupt();
-    check(ingot_op_call(id, arguments.data(), static_cast<int>(values.size()), &outcome));
+    const auto count = static_cast<int>(values.size());
+    if (was_interrupted(ingot_op_call(id, arguments.data(), count, &outcome))) [[unlikely]] {
+        run_signal_handlers();
+        return record(stack); // described again, since a handler may have changed the tensors
+    }
     if (!outcome.recorded)
         return false;
 

@@ -19,14 +19,15 @@ c10::DataPtr make_data_ptr(ingot_buffer *buffer)
     return {ingot_buffer_size(buffer) ? range->start : nullptr, range, close_range, the_device()};
 }
 
-char *map_place(Place place, ingot_access access)
+// `place` is what `address` stands for.
+char *map_place(Place place, const void *address, ingot_access access)
 {
     TORCH_CHECK(place.buffer, "this ingot tensor points to memory that ingot does not own");
     void *data = nullptr;
-    forget_interrupt();
     if (is_verifying() && access == INGOT_READ) [[unlikely]]
         check_recorded_ops();
-    check(ingot_buffer_map(place.buffer, access, &data));
+    run_on_buffer(place.buffer, address,
+                  [&] { return ingot_buffer_map(place.buffer, access, &data); });
     return static_cast<char *>(data) + place.offset;
 }
 
@@ -57,8 +58,8 @@ struct LazyAllocator final : c10::DeviceAllocator {
     {
         if (bytes == 0)
             return;
-        const char *source = map_place(find_address(from), INGOT_READ);
-        std::memcpy(map_place(find_address(to), INGOT_UPDATE), source, bytes);
+        const char *source = map_place(find_address(from), from, INGOT_READ);
+        std::memcpy(map_place(find_address(to), to, INGOT_UPDATE), source, bytes);
     }
 
     bool initialized() override
@@ -68,8 +69,7 @@ struct LazyAllocator final : c10::DeviceAllocator {
 
     void emptyCache(c10::MempoolId_t) override
     {
-        forget_interrupt();
-        check(ingot_empty_cache());
+        run_to_completion(ingot_empty_cache);
     }
 
     void recordStream(const c10::DataPtr &, c10::Stream) override
@@ -169,14 +169,16 @@ void share_storage(c10::StorageImpl &storage, c10::Storage host)
     const auto range = [&] { return static_cast<Range *>(storage.data_ptr().get_context()); };
     const bool owns_buffer = storage.data_ptr().get_deleter() == close_range &&
                              ingot_buffer_size(range()->buffer) == host.nbytes();
-    forget_interrupt();
     if (owns_buffer) {
-        check(ingot_buffer_move(range()->buffer, host.mutable_data()));
+        run_to_completion([&] { return ingot_buffer_move(range()->buffer, host.mutable_data()); });
     } else { // it is empty, or a window on another storage
         if (storage.nbytes())
             std::memcpy(host.mutable_data(), map_storage(storage, INGOT_READ), host.nbytes());
         ingot_buffer *buffer = nullptr;
-        check(ingot_buffer_adopt(host.mutable_data(), host.nbytes(), nullptr, nullptr, &buffer));
+        run_to_completion([&] {
+            return ingot_buffer_adopt(host.mutable_data(), host.nbytes(), nullptr, nullptr,
+                                      &buffer);
+        });
         replace_buffer(storage, buffer);
     }
     range()->owner = std::move(host);
@@ -197,7 +199,7 @@ void resize_storage(c10::StorageImpl &storage, size_t bytes)
 
 char *map_storage(const c10::StorageImpl &storage, ingot_access access)
 {
-    return storage.nbytes() ? map_place(find_storage(storage), access) : nullptr;
+    return storage.nbytes() ? map_place(find_storage(storage), storage.data(), access) : nullptr;
 }
 
 at::Tensor make_view(c10::Storage storage, caffe2::TypeMeta dtype, c10::IntArrayRef sizes,

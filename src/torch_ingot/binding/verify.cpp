@@ -1,6 +1,7 @@
 // verify.cpp: see verify.h.
 #include "verify.h"
 #include "host_memory.h"
+#include "interrupt.h"
 #include "judge.h"
 #include "layouts.h"
 #include "table_mutex.h"
@@ -48,6 +49,7 @@ class Unseen
     c10::AutoGradMode no_grad{false};
     at::DisableRecordFunctionGuard unprofiled;
     HostMemoryLimit unlimited{false};
+    InterruptScope uninterrupted{OnInterrupt::ignore}; // the verifier catches every exception
     // The program has had any warning from the op itself.
     struct Silence final : c10::WarningHandler {
         void process(const c10::Warning &) override
@@ -171,6 +173,24 @@ bool enter(Call call)
     return ledger.unchecked.size() >= most_unchecked_calls || ledger.unchecked_bytes >= most_bytes;
 }
 
+bool has_unchecked_calls()
+{
+    const std::lock_guard lock(table_mutex());
+    return !immortal<Ledger>().unchecked.empty();
+}
+
+// Returns only an interruption. The program gets any other error when it reads the result.
+ingot_error *synchronize_quietly()
+{
+    const Unseen unseen;
+    const InterruptScope interruptible(OnInterrupt::run_handlers);
+    ingot_error *error = ingot_synchronize();
+    if (error && ingot_error_get_kind(error) == INGOT_ERROR_INTERRUPTED)
+        return error;
+    ingot_error_free(error);
+    return nullptr;
+}
+
 void exit_with_failure()
 {
     if (immortal<Ledger>().finder != getpid())
@@ -204,17 +224,17 @@ bool record_for_checking(int id, Stack &stack, c10::function_ref<bool()> record)
 
 void check_recorded_ops()
 {
+    if (!has_unchecked_calls())
+        return;
+    // Reading the snapshots one by one would run the ops one by one, and nothing would fuse.
+    run_to_completion(synchronize_quietly);
     std::vector<Call> calls;
     {
         const std::lock_guard lock(table_mutex());
         calls.swap(immortal<Ledger>().unchecked);
         immortal<Ledger>().unchecked_bytes = 0;
     }
-    if (calls.empty())
-        return;
     const Unseen unseen;
-    // Reading the snapshots one by one would run the ops one by one, and nothing would fuse.
-    ingot_error_free(ingot_synchronize());
     for (const Call &call : calls)
         if (const std::string finding = examine(call); !finding.empty())
             stop_at(finding);
@@ -235,6 +255,7 @@ void call_watching_for_nan(const c10::OperatorHandle &op, Stack &stack,
 const std::string &finish_verifying()
 {
     try {
+        const InterruptScope uninterrupted(OnInterrupt::ignore);
         check_recorded_ops();
     } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): the ledger has it
     }
