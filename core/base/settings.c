@@ -8,10 +8,25 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/machine.h"
-#include "base/setting_names.h"
 
 enum { DEFAULT_CACHE_LIMIT = 256 << 20 };
+
+/* Every setting in docs/settings.md. */
+static const char *const names[] = {"INGOT_CACHE_DIR",
+                                    "INGOT_CACHE_LIMIT",
+                                    "INGOT_DEBUG",
+                                    "INGOT_ENGINE",
+                                    "INGOT_GPU_TIMEOUT",
+                                    "INGOT_MEMORY_LIMIT",
+                                    "INGOT_REPORT",
+                                    "INGOT_REPORT_JSON",
+                                    "INGOT_SYNC",
+                                    "INGOT_TIER",
+                                    "INGOT_TRACE",
+                                    "INGOT_VERIFY",
+                                    NULL};
 
 static const char *const engines[] = {"cpu", "metal", "opencl", "auto", NULL};
 static const char *const tiers[] = {"auto", "interpreter", "compiled", NULL};
@@ -237,6 +252,37 @@ static ingot_error *read_cache_dir(char *out)
 #endif
 }
 
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static ingot_error *check_name(const char *name, size_t length)
+{
+    char valid[512] = "";
+    for (int i = 0; names[i]; i++) {
+        if (strlen(names[i]) == length && starts_with(name, names[i]))
+            return NULL;
+        size_t used = strlen(valid);
+        snprintf(valid + used, sizeof valid - used, "%s%s", i ? ", " : "", names[i]);
+    }
+    return ingot_error_new(INGOT_ERROR_VALUE, "unknown setting %.*s; the settings are %s",
+                           (int)length, name, valid);
+}
+
+/* A mistyped variable would otherwise do nothing. */
+static ingot_error *check_names(void)
+{
+    ingot_error *err = NULL;
+    for (char **entry = environ; entry && *entry && !err; entry++) {
+        const char *equals = strchr(*entry, '=');
+        if (equals && equals[1] && starts_with(*entry, "INGOT_") &&
+            !starts_with(*entry, "INGOT_TEST_"))
+            err = check_name(*entry, (size_t)(equals - *entry));
+    }
+    return err;
+}
+
 ingot_error *ingot_settings_read(ingot_settings *out)
 {
     *out = (ingot_settings){.engine = INGOT_ENGINE_AUTO};
@@ -244,7 +290,7 @@ ingot_error *ingot_settings_read(ingot_settings *out)
     int sync = 0;
     const char *compiler = variable("CC", &(setting){""});
     int for_the_host = 0;
-    ingot_error *err = ingot_check_setting_names();
+    ingot_error *err = check_names();
     err = err ? err : read_choice("INGOT_REPORT", switches, &for_the_host);
     err = err ? err : read_choice("INGOT_VERIFY", checks, &for_the_host);
     err = err ? err : read_choice("INGOT_ENGINE", engines, &out->engine);

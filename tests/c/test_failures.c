@@ -34,8 +34,8 @@ static void test_bad_settings(void)
         {"INGOT_DEBUG", "plan,sauce", "'sauce'"},
         {"INGOT_MEMORY_LIMIT", "2 bananas", "is not a size"},
         {"INGOT_VERIFY", "yes", "INGOT_VERIFY: unknown value 'yes'; the choices are 0, 1, nan"},
-        {"INGOT_MEMORY_LIMT", "2GB", "INGOT_MEMORY_LIMT (did you mean INGOT_MEMORY_LIMIT?)"},
-        {"INGOT_engine", "cpu", "INGOT_engine (did you mean INGOT_ENGINE?)"},
+        {"INGOT_MEMORY_LIMT", "2GB", "INGOT_MEMORY_LIMT; the settings are"},
+        {"INGOT_engine", "cpu", "INGOT_engine; the settings are"},
         {"INGOT_COLOUR", "red", "INGOT_COLOUR; the settings are INGOT_CACHE_DIR, INGOT_"},
     };
     ingot_buffer *buffer = NULL;

@@ -167,7 +167,7 @@ def test_a_bad_setting_is_named_with_all_those_in_the_manual(ingot, request):
     run = ingot("run", "-c", "print('ran')", INGOT_ENGIN="cpu")
     assert (run.returncode, run.stdout) == (1, "")
     complaint, _, valid = run.stderr.strip().partition("; the settings are ")
-    assert complaint == "ingot: unknown setting INGOT_ENGIN (did you mean INGOT_ENGINE?)"
+    assert complaint == "ingot: unknown setting INGOT_ENGIN"
     manual = (request.config.rootpath / "docs/settings.md").read_text().splitlines()
     assert set(valid.split(", ")) == {
         row.split("`")[1] for row in manual if row.startswith("| `INGOT_")
