@@ -13,8 +13,6 @@
 #include "base/environment.h"
 #include "base/runtime.h"
 
-enum { POLL_MS = 10, OUTPUT_MAX = 1 << 20 };
-
 /* POSIX lets posix_spawn report a missing program by this status, and under qemu-user it does. */
 enum { EXEC_FAILED = 127 };
 
@@ -71,7 +69,7 @@ static bool drain(struct pollfd *pipe_end, int wait_ms, ingot_text *output)
         return false;
     char chunk[4096];
     ssize_t got = read(pipe_end->fd, chunk, sizeof chunk);
-    if (got > 0 && output->length < OUTPUT_MAX)
+    if (got > 0 && output->length < INGOT_PROCESS_OUTPUT_MAX)
         ingot_text_add_bytes(output, chunk, (size_t)got);
     if (got == 0)
         pipe_end->fd = -1;
@@ -87,7 +85,7 @@ ingot_error *ingot_process_check_status(const char *program, int status)
                   : NULL;
 }
 
-ingot_error *ingot_process_check_patience(const ingot_process *process, double deadline)
+ingot_error *ingot_process_check_deadline(const ingot_process *process, double deadline)
 {
     if ((process->cancel && atomic_load(process->cancel)) ||
         (process->interruptible && ingot_interrupted()))
@@ -106,14 +104,14 @@ static ingot_error *await(const ingot_process *process, pid_t child, int from, i
     /* The end of the output is not the test, since a fork of the host may hold the pipe open.
      * waitpid fails if the host reaps its children itself; the status is then taken to be 0. */
     while (waitpid(child, &status, WNOHANG) == 0) {
-        ingot_error *err = ingot_process_check_patience(process, deadline);
+        ingot_error *err = ingot_process_check_deadline(process, deadline);
         if (err) {
             kill(-child, SIGKILL);
             while (waitpid(child, &status, 0) < 0 && errno == EINTR)
                 continue;
             return err;
         }
-        drain(&pipe_end, POLL_MS, output);
+        drain(&pipe_end, INGOT_PROCESS_POLL_MS, output);
     }
     while (drain(&pipe_end, 0, output))
         continue;

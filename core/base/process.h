@@ -22,11 +22,13 @@ ingot_error *ingot_process_run(const ingot_process *process, ingot_text *output)
 
 /* The parts that shell.c shares */
 
+enum { INGOT_PROCESS_POLL_MS = 10, INGOT_PROCESS_OUTPUT_MAX = 1 << 20 };
+
 /* `input` may be -1, for none. Returns an errno. */
 int ingot_process_spawn(const char *const *argv, int input, int output, pid_t *child);
 
 /* An error if the process is cancelled, or ingot_waking_seconds has passed `deadline`. */
-ingot_error *ingot_process_check_patience(const ingot_process *process, double deadline);
+ingot_error *ingot_process_check_deadline(const ingot_process *process, double deadline);
 
 /* An error unless `status` is 0. */
 ingot_error *ingot_process_check_status(const char *program, int status);

@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "base/runtime.h"
 
-enum { POLL_MS = 10, BACKGROUND_NICENESS = 15, OUTPUT_MAX = 1 << 20 };
+enum { BACKGROUND_NICENESS = 15 };
 
 /* The shell follows each command's output with its status, between two of these. */
 enum { MARK = '\001' };
@@ -111,7 +111,8 @@ typedef struct {
 static bool receive(const ingot_shell *shell, reply *r, ingot_text *output)
 {
     char chunk[4096];
-    if (poll(&(struct pollfd){.fd = shell->socket, .events = POLLIN}, 1, POLL_MS) <= 0)
+    if (poll(&(struct pollfd){.fd = shell->socket, .events = POLLIN}, 1, INGOT_PROCESS_POLL_MS) <=
+        0)
         return true;
     ssize_t got = read(shell->socket, chunk, sizeof chunk);
     for (ssize_t i = 0; i < got; i++) {
@@ -122,7 +123,7 @@ static bool receive(const ingot_shell *shell, reply *r, ingot_text *output)
             r->is_complete = true;
         } else {
             *r = (reply){.in_status = chunk[i] == MARK};
-            if (!r->in_status && output->length < OUTPUT_MAX)
+            if (!r->in_status && output->length < INGOT_PROCESS_OUTPUT_MAX)
                 ingot_text_add_bytes(output, &chunk[i], 1);
         }
     }
@@ -132,10 +133,10 @@ static bool receive(const ingot_shell *shell, reply *r, ingot_text *output)
 /* Gives the commands a moment to go, so that none writes a file after its folder is removed. */
 static void kill_all(ingot_shell *shell, ingot_text *output)
 {
-    enum { PATIENCE = 10 };
+    enum { MAX_POLLS = 10 };
     kill(-shell->group, SIGKILL);
     reply ignored = {0};
-    for (int tries = 0; tries < PATIENCE && receive(shell, &ignored, output); tries++)
+    for (int tries = 0; tries < MAX_POLLS && receive(shell, &ignored, output); tries++)
         continue;
 }
 
@@ -145,7 +146,7 @@ ingot_error *ingot_shell_run(ingot_shell *shell, const ingot_process *process, i
     double deadline = ingot_waking_seconds() + process->timeout_s;
     reply r = {0};
     while (!err && !r.is_complete) {
-        err = ingot_process_check_patience(process, deadline);
+        err = ingot_process_check_deadline(process, deadline);
         if (err)
             kill_all(shell, output);
         else if (!receive(shell, &r, output))
