@@ -1,5 +1,4 @@
 /* scatter.c: ops that write or add to elements at computed places. */
-#include "base/numeric.h"
 #include "ops/indexing.h"
 
 enum { REPLACES, ACCUMULATES };
@@ -42,13 +41,8 @@ static ingot_tensor start_from_self(ingot_call *c, ingot_format format)
 /* Where the terms are gathered. A half type would soon stop growing, so it is summed in float32. */
 static ingot_tensor open_sums(ingot_call *c, const ingot_tensor *out)
 {
-    enum { SOURCE = 3, LARGE_TABLE = 1 << 20 };
     if (c->row->variant != ACCUMULATES || !ingot_is_half(out->dtype))
         return *out;
-    /* The host updates a part of a large table without copying the rest. */
-    int64_t terms = ingot_numel(&c->args[SOURCE].tensor);
-    ingot_require(c, c->form != INGOT_IN_PLACE ||
-                         ingot_numel(out) <= ingot_greatest(terms, LARGE_TABLE));
     return ingot_converted(c, out, INGOT_F32);
 }
 
