@@ -89,7 +89,11 @@ static void lower_attention_backward(ingot_call *c)
 #define ATTENTION "_scaled_dot_product_flash_attention_for_cpu"
 
 const ingot_row ingot_attention_rows[] = {
-    {ATTENTION, "TTTFItf", lower_attention, .dtypes = ON_FLOATS},
-    {ATTENTION "_backward", "TTTTTTFItf", lower_attention_backward, .dtypes = ON_FLOATS},
+    {ATTENTION, ARGS(TENSOR, TENSOR, TENSOR, REAL, INTEGER, OPTIONAL(TENSOR), OPTIONAL(REAL)),
+     lower_attention, .dtypes = ON_FLOATS},
+    {ATTENTION "_backward",
+     ARGS(TENSOR, TENSOR, TENSOR, TENSOR, TENSOR, TENSOR, REAL, INTEGER, OPTIONAL(TENSOR),
+          OPTIONAL(REAL)),
+     lower_attention_backward, .dtypes = ON_FLOATS},
     {0},
 };

@@ -53,42 +53,41 @@ static bool is_tensor_list(const ingot_arg *arg)
     return true;
 }
 
-static bool matches(const ingot_arg *arg, char letter)
+static bool matches(const ingot_arg *arg, const ingot_row *row, int index)
 {
     if (arg->kind == INGOT_ARG_NONE)
-        return letter != ingot_required_letter(letter);
-    switch (ingot_required_letter(letter)) {
-    case 'T':
+        return ingot_accepts_none(row, index);
+    switch (ingot_kind_of(row, index)) {
+    case TENSOR:
         return is_tensor(arg);
-    case 'V':
+    case OPERAND:
         return is_tensor(arg) || is_number(arg, ON_ALL);
-    case 'M':
+    case MASK:
         return is_tensor(arg) && arg->tensor.dtype == INGOT_BOOL;
-    case 'N':
-    case 'P':
+    case NUMBER:
+    case PROMOTED_NUMBER:
         return is_number(arg, ON_ALL);
-    case 'F':
+    case REAL:
         return is_number(arg, ON_REALS);
-    case 'I':
-    case 'K':
-    case 'X':
+    case INTEGER:
+    case KEEPDIM:
+    case DIM:
         return is_number(arg, ON_BITS);
-    case 'Z':
+    case ZERO:
         return is_number(arg, ON_BITS) && arg->number.integer == 0;
-    case 'A':
-    case 'R':
+    case INTEGERS:
+    case DIMS:
         return arg->kind == INGOT_ARG_INTS && (arg->count == 0 || (arg->count > 0 && arg->ints));
-    case 'L':
+    case TENSOR_LIST:
         return is_tensor_list(arg);
-    case 'D':
+    case SCALAR_TYPE:
         return arg->kind == INGOT_ARG_DTYPE && is_dtype(arg->dtype);
-    case 'S':
+    case STRING:
         return arg->kind == INGOT_ARG_STRING && arg->string;
-    case 'E':
+    case DEVICE:
         return arg->kind == INGOT_ARG_DEVICE;
-    default:
-        return false;
     }
+    return false;
 }
 
 static bool fits_signature(const ingot_overload *overload, const ingot_arg *args, int count)
@@ -96,7 +95,7 @@ static bool fits_signature(const ingot_overload *overload, const ingot_arg *args
     if (!args || count != overload->arity + (overload->form == INGOT_OUT))
         return false;
     for (int i = 0; i < overload->arity; i++)
-        if (!matches(&args[i], overload->row->signature[i]))
+        if (!matches(&args[i], overload->row, i))
             return false;
     return overload->form != INGOT_OUT || is_tensor(&args[overload->arity]);
 }
@@ -134,17 +133,17 @@ ingot_error *ingot_op_call(int op, const ingot_arg *args, int count, ingot_outco
     return err;
 }
 
-const ingot_arg *ingot_find_arg(const ingot_call *c, char letter)
+const ingot_arg *ingot_find_arg(const ingot_call *c, ingot_parameter_kind kind)
 {
     for (int i = 0; i < c->count; i++)
-        if (ingot_required_letter(c->row->signature[i]) == letter)
+        if (ingot_kind_of(c->row, i) == kind)
             return ingot_given(c, i) ? &c->args[i] : NULL;
     return NULL;
 }
 
 ingot_dtype ingot_dtype_arg(const ingot_call *c, ingot_dtype fallback)
 {
-    const ingot_arg *arg = ingot_find_arg(c, 'D');
+    const ingot_arg *arg = ingot_find_arg(c, SCALAR_TYPE);
     return arg ? arg->dtype : fallback;
 }
 

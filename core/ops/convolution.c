@@ -123,7 +123,13 @@ static void lower_convolution_backward(ingot_call *c)
 }
 
 const ingot_row ingot_convolution_rows[] = {
-    {"convolution", "TTtAAAIAI", lower_convolution, .dtypes = ON_FLOATS},
-    {"convolution_backward", "TTTaAAAIAIA", lower_convolution_backward, .dtypes = ON_FLOATS},
+    {"convolution",
+     ARGS(TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGERS, INTEGERS, INTEGERS, INTEGER, INTEGERS,
+          INTEGER),
+     lower_convolution, .dtypes = ON_FLOATS},
+    {"convolution_backward",
+     ARGS(TENSOR, TENSOR, TENSOR, OPTIONAL(INTEGERS), INTEGERS, INTEGERS, INTEGERS, INTEGER,
+          INTEGERS, INTEGER, INTEGERS),
+     lower_convolution_backward, .dtypes = ON_FLOATS},
     {0},
 };

@@ -100,11 +100,11 @@ static void lower_triangle(ingot_call *c)
 }
 
 const ingot_row ingot_copy_rows[] = {
-    {"copy_", "TVI", lower_copy, .traits = MAY_ALIAS},
-    {"clone", "Ti", .lower = lower_clone},
-    {"_to_copy", "T" OPTIONS "Ii", .lower = lower_clone},
-    {"cat cat.out", "LX", .lower = lower_cat},
-    {"tril tril_", "TI", lower_triangle, ON_REALS, .variant = false},
-    {"triu triu_", "TI", lower_triangle, ON_REALS, .variant = true},
+    {"copy_", ARGS(TENSOR, OPERAND, INTEGER), lower_copy, .traits = MAY_ALIAS},
+    {"clone", ARGS(TENSOR, OPTIONAL(INTEGER)), .lower = lower_clone},
+    {"_to_copy", ARGS(TENSOR, TENSOR_OPTIONS, INTEGER, OPTIONAL(INTEGER)), .lower = lower_clone},
+    {"cat cat.out", ARGS(TENSOR_LIST, DIM), .lower = lower_cat},
+    {"tril tril_", ARGS(TENSOR, INTEGER), lower_triangle, ON_REALS, .variant = false},
+    {"triu triu_", ARGS(TENSOR, INTEGER), lower_triangle, ON_REALS, .variant = true},
     {0},
 };

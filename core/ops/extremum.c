@@ -89,7 +89,7 @@ static void lower_range(ingot_call *c)
     ingot_value low = extreme(c, INGOT_MIN, x);
     ingot_value high = extreme(c, INGOT_MAX, x);
     /* Only along a dimension does PyTorch go through the elements in order. */
-    if (ingot_find_arg(c, 'X') && ingot_is_float(c->dtype)) {
+    if (ingot_find_arg(c, DIM) && ingot_is_float(c->dtype)) {
         low = first_best(c, &rows, x, low, first_place(c, &rows, is_best(c, x, low)));
         high = first_best(c, &rows, x, high, first_place(c, &rows, is_best(c, x, high)));
     }
@@ -99,14 +99,16 @@ static void lower_range(ingot_call *c)
 }
 
 const ingot_row ingot_extremum_rows[] = {
-    {"max", "T", lower_value, ON_REALS, .variant = INGOT_MAX},
-    {"min", "T", lower_value, ON_REALS, .variant = INGOT_MIN},
-    {"amax amax.out", "TRK", lower_value, ON_REALS, .variant = INGOT_MAX},
-    {"amin amin.out", "TRK", lower_value, ON_REALS, .variant = INGOT_MIN},
-    {"argmax argmax.out", "TxK", lower_place, ON_NUMBERS, .variant = INGOT_MAX},
-    {"argmin argmin.out", "TxK", lower_place, ON_NUMBERS, .variant = INGOT_MIN},
-    {"max.dim", "TXK", lower_value_and_place, ON_REALS, .variant = INGOT_MAX},
-    {"min.dim", "TXK", lower_value_and_place, ON_REALS, .variant = INGOT_MIN},
-    {"aminmax", "TxK", lower_range, .dtypes = ON_REALS},
+    {"max", ARGS(TENSOR), lower_value, ON_REALS, .variant = INGOT_MAX},
+    {"min", ARGS(TENSOR), lower_value, ON_REALS, .variant = INGOT_MIN},
+    {"amax amax.out", ARGS(TENSOR, DIMS, KEEPDIM), lower_value, ON_REALS, .variant = INGOT_MAX},
+    {"amin amin.out", ARGS(TENSOR, DIMS, KEEPDIM), lower_value, ON_REALS, .variant = INGOT_MIN},
+    {"argmax argmax.out", ARGS(TENSOR, OPTIONAL(DIM), KEEPDIM), lower_place, ON_NUMBERS,
+     .variant = INGOT_MAX},
+    {"argmin argmin.out", ARGS(TENSOR, OPTIONAL(DIM), KEEPDIM), lower_place, ON_NUMBERS,
+     .variant = INGOT_MIN},
+    {"max.dim", ARGS(TENSOR, DIM, KEEPDIM), lower_value_and_place, ON_REALS, .variant = INGOT_MAX},
+    {"min.dim", ARGS(TENSOR, DIM, KEEPDIM), lower_value_and_place, ON_REALS, .variant = INGOT_MIN},
+    {"aminmax", ARGS(TENSOR, OPTIONAL(DIM), KEEPDIM), lower_range, .dtypes = ON_REALS},
     {0},
 };

@@ -8,7 +8,7 @@ static void fill(ingot_call *c, const ingot_tensor *meta)
 {
     const ingot_arg usual = {INGOT_ARG_NUMBER,
                              .number = {INGOT_I64, false, c->row->variant, c->row->variant, 0}};
-    const ingot_arg *value = ingot_find_arg(c, 'V');
+    const ingot_arg *value = ingot_find_arg(c, OPERAND);
     if (!value)
         value = &usual;
     if (!ingot_require(c, value->kind == INGOT_ARG_NUMBER || value->tensor.rank == 0))
@@ -20,15 +20,15 @@ static void fill(ingot_call *c, const ingot_tensor *meta)
 /* fill_, zero_, and the *_like factories. */
 static void lower_fill_like(ingot_call *c)
 {
-    ingot_tensor meta = ingot_meta_like(c, &c->args[0].tensor, ingot_find_arg(c, 'I'));
+    ingot_tensor meta = ingot_meta_like(c, &c->args[0].tensor, ingot_find_arg(c, INTEGER));
     fill(c, &meta);
 }
 
 /* The dtype that a factory infers from its fill value. */
 static ingot_dtype inferred_dtype(ingot_call *c)
 {
-    const ingot_arg *self = ingot_find_arg(c, 'T');
-    const ingot_arg *value = ingot_find_arg(c, 'V');
+    const ingot_arg *self = ingot_find_arg(c, TENSOR);
+    const ingot_arg *value = ingot_find_arg(c, OPERAND);
     if (self)
         return self->tensor.dtype;
     return value ? ingot_result_type(&value, 1) : ingot_default_dtype();
@@ -36,7 +36,7 @@ static ingot_dtype inferred_dtype(ingot_call *c)
 
 static void lower_fill_new(ingot_call *c)
 {
-    const ingot_arg *sizes = ingot_find_arg(c, 'A');
+    const ingot_arg *sizes = ingot_find_arg(c, INTEGERS);
     if (!ingot_compute_in(c, ingot_dtype_arg(c, inferred_dtype(c))))
         return;
     ingot_tensor meta = ingot_meta(c, c->dtype, sizes->count, sizes->ints);
@@ -82,20 +82,23 @@ static void lower_arange(ingot_call *c)
 
 /* Without a fill value among the arguments, the variant is the value. */
 const ingot_row ingot_fill_rows[] = {
-    {"zero_", "T", lower_fill_like, .variant = 0},
-    {"fill.Scalar fill_.Scalar fill.Tensor fill_.Tensor", "TV", .lower = lower_fill_like},
-    {"zeros_like", "T" OPTIONS "i", lower_fill_like, .variant = 0},
-    {"ones_like", "T" OPTIONS "i", lower_fill_like, .variant = 1},
-    {"full_like", "TV" OPTIONS "i", .lower = lower_fill_like},
-    {"zeros", "A" OPTIONS, lower_fill_new, ON_ALL, .variant = 0},
-    {"ones", "A" OPTIONS, lower_fill_new, ON_ALL, .variant = 1},
-    {"full", "AV" OPTIONS, lower_fill_new, .dtypes = ON_ALL},
-    {"new_zeros", "TA" OPTIONS, lower_fill_new, ON_ALL, .variant = 0},
-    {"new_ones", "TA" OPTIONS, lower_fill_new, ON_ALL, .variant = 1},
-    {"new_full", "TAV" OPTIONS, lower_fill_new, .dtypes = ON_ALL},
-    {"scalar_tensor", "V" OPTIONS, .lower = lower_scalar_tensor},
-    {"arange", "F" OPTIONS, lower_arange, ON_NUMBERS, .variant = 1},
-    {"arange.start", "FF" OPTIONS, lower_arange, ON_NUMBERS, .variant = 2},
-    {"arange.start_step", "FFF" OPTIONS, lower_arange, ON_NUMBERS, .variant = 3},
+    {"zero_", ARGS(TENSOR), lower_fill_like, .variant = 0},
+    {"fill.Scalar fill_.Scalar fill.Tensor fill_.Tensor", ARGS(TENSOR, OPERAND),
+     .lower = lower_fill_like},
+    {"zeros_like", ARGS(TENSOR, TENSOR_OPTIONS, OPTIONAL(INTEGER)), lower_fill_like, .variant = 0},
+    {"ones_like", ARGS(TENSOR, TENSOR_OPTIONS, OPTIONAL(INTEGER)), lower_fill_like, .variant = 1},
+    {"full_like", ARGS(TENSOR, OPERAND, TENSOR_OPTIONS, OPTIONAL(INTEGER)),
+     .lower = lower_fill_like},
+    {"zeros", ARGS(INTEGERS, TENSOR_OPTIONS), lower_fill_new, ON_ALL, .variant = 0},
+    {"ones", ARGS(INTEGERS, TENSOR_OPTIONS), lower_fill_new, ON_ALL, .variant = 1},
+    {"full", ARGS(INTEGERS, OPERAND, TENSOR_OPTIONS), lower_fill_new, .dtypes = ON_ALL},
+    {"new_zeros", ARGS(TENSOR, INTEGERS, TENSOR_OPTIONS), lower_fill_new, ON_ALL, .variant = 0},
+    {"new_ones", ARGS(TENSOR, INTEGERS, TENSOR_OPTIONS), lower_fill_new, ON_ALL, .variant = 1},
+    {"new_full", ARGS(TENSOR, INTEGERS, OPERAND, TENSOR_OPTIONS), lower_fill_new, .dtypes = ON_ALL},
+    {"scalar_tensor", ARGS(OPERAND, TENSOR_OPTIONS), .lower = lower_scalar_tensor},
+    {"arange", ARGS(REAL, TENSOR_OPTIONS), lower_arange, ON_NUMBERS, .variant = 1},
+    {"arange.start", ARGS(REAL, REAL, TENSOR_OPTIONS), lower_arange, ON_NUMBERS, .variant = 2},
+    {"arange.start_step", ARGS(REAL, REAL, REAL, TENSOR_OPTIONS), lower_arange, ON_NUMBERS,
+     .variant = 3},
     {0},
 };

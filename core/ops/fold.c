@@ -4,9 +4,9 @@
 ingot_fold ingot_fold_of(ingot_call *c)
 {
     const ingot_tensor *input = &c->args[0].tensor;
-    const ingot_arg *list = ingot_find_arg(c, 'R');
-    const ingot_arg *single = ingot_find_arg(c, 'X');
-    const ingot_arg *keepdim = ingot_find_arg(c, 'K');
+    const ingot_arg *list = ingot_find_arg(c, DIMS);
+    const ingot_arg *single = ingot_find_arg(c, DIM);
+    const ingot_arg *keepdim = ingot_find_arg(c, KEEPDIM);
     unsigned dims = ingot_first_dims(input->rank);
     if (list && list->count > 0)
         dims = ingot_dims(c, list, input->rank);

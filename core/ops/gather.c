@@ -140,10 +140,10 @@ bool ingot_gather_pieces(ingot_call *c, const ingot_tensor *out, const ingot_arg
 }
 
 const ingot_row ingot_gather_rows[] = {
-    {"embedding", "TTIII", .lower = lower_embedding},
-    {"index_select index_select.out", "TXT", .lower = lower_index_select},
-    {"gather gather.out", "TXTI", .lower = lower_gather},
-    {"index.Tensor index.Tensor_out", "TL", .lower = lower_index},
-    {"flip", "TR", .lower = lower_flip},
+    {"embedding", ARGS(TENSOR, TENSOR, INTEGER, INTEGER, INTEGER), .lower = lower_embedding},
+    {"index_select index_select.out", ARGS(TENSOR, DIM, TENSOR), .lower = lower_index_select},
+    {"gather gather.out", ARGS(TENSOR, DIM, TENSOR, INTEGER), .lower = lower_gather},
+    {"index.Tensor index.Tensor_out", ARGS(TENSOR, TENSOR_LIST), .lower = lower_index},
+    {"flip", ARGS(TENSOR, DIMS), .lower = lower_flip},
     {0},
 };

@@ -85,16 +85,18 @@ static void lower_masked_fill(ingot_call *c)
     ingot_copy_masked(c, &out, self, mask, &c->args[2]);
 }
 
-#define EQUALITY(name, primitive)                                                   \
-    POINTWISE(OVERLOADS(name), "VV", ON_ALL, MIXES | TO_BOOL, ingot_binary_formula, \
-              complex_equality, primitive)
-#define ORDERING(name, how) \
-    POINTWISE(OVERLOADS(name), "VV", ON_REALS, MIXES | TO_BOOL, ordering, .variant = (how))
-#define BITWISE(name, primitive)                                               \
-    POINTWISE(OVERLOADS(name) " " name ".Scalar_Tensor", "VV", ON_BITS, MIXES, \
+#define EQUALITY(name, primitive)                                               \
+    POINTWISE(OVERLOADS(name), ARGS(OPERAND, OPERAND), ON_ALL, MIXES | TO_BOOL, \
+              ingot_binary_formula, complex_equality, primitive)
+#define ORDERING(name, how)                                                                 \
+    POINTWISE(OVERLOADS(name), ARGS(OPERAND, OPERAND), ON_REALS, MIXES | TO_BOOL, ordering, \
+              .variant = (how))
+#define BITWISE(name, primitive)                                                                 \
+    POINTWISE(OVERLOADS(name) " " name ".Scalar_Tensor", ARGS(OPERAND, OPERAND), ON_BITS, MIXES, \
               ingot_binary_formula, .variant = (primitive))
-#define CONNECTIVE(name, primitive) \
-    POINTWISE(FORMS(name), "VV", ON_REALS, MIXES | TO_BOOL, connective, .variant = (primitive))
+#define CONNECTIVE(name, primitive)                                                       \
+    POINTWISE(FORMS(name), ARGS(OPERAND, OPERAND), ON_REALS, MIXES | TO_BOOL, connective, \
+              .variant = (primitive))
 #define TENSOR_FORMS(name) name ".Tensor " name "_.Tensor " name ".Tensor_out"
 
 const ingot_row ingot_logic_rows[] = {
@@ -110,23 +112,32 @@ const ingot_row ingot_logic_rows[] = {
     CONNECTIVE("logical_and", INGOT_AND),
     CONNECTIVE("logical_or", INGOT_OR),
     CONNECTIVE("logical_xor", INGOT_XOR),
-    POINTWISE(FORMS("logical_not"), "T", ON_REALS, TO_BOOL | CASTS_OUT, logical_not),
-    POINTWISE("isnan", "T", ON_REALS, TO_BOOL, nan_test),
-    POINTWISE("isinf", "T", ON_FLOATS, TO_BOOL, infinity_test),
-    POINTWISE("isposinf isposinf.out", "T", ON_FLOATS, TO_BOOL, infinity_test, .variant = 1),
-    POINTWISE("isneginf isneginf.out", "T", ON_FLOATS, TO_BOOL, infinity_test, .variant = -1),
-    POINTWISE("signbit signbit.out", "T", ON_NUMBERS, TO_BOOL, sign_bit),
-    POINTWISE("maximum maximum.out " TENSOR_FORMS("clamp_min"), "VV", ON_REALS, MIXES, extreme,
+    POINTWISE(FORMS("logical_not"), ARGS(TENSOR), ON_REALS, TO_BOOL | CASTS_OUT, logical_not),
+    POINTWISE("isnan", ARGS(TENSOR), ON_REALS, TO_BOOL, nan_test),
+    POINTWISE("isinf", ARGS(TENSOR), ON_FLOATS, TO_BOOL, infinity_test),
+    POINTWISE("isposinf isposinf.out", ARGS(TENSOR), ON_FLOATS, TO_BOOL, infinity_test,
+              .variant = 1),
+    POINTWISE("isneginf isneginf.out", ARGS(TENSOR), ON_FLOATS, TO_BOOL, infinity_test,
+              .variant = -1),
+    POINTWISE("signbit signbit.out", ARGS(TENSOR), ON_NUMBERS, TO_BOOL, sign_bit),
+    POINTWISE("maximum maximum.out " TENSOR_FORMS("clamp_min"), ARGS(OPERAND, OPERAND), ON_REALS,
+              MIXES, extreme, .variant = INGOT_MAX),
+    POINTWISE("minimum minimum.out " TENSOR_FORMS("clamp_max"), ARGS(OPERAND, OPERAND), ON_REALS,
+              MIXES, extreme, .variant = INGOT_MIN),
+    POINTWISE("fmax fmax.out", ARGS(OPERAND, OPERAND), ON_REALS, MIXES, extreme_number,
               .variant = INGOT_MAX),
-    POINTWISE("minimum minimum.out " TENSOR_FORMS("clamp_max"), "VV", ON_REALS, MIXES, extreme,
+    POINTWISE("fmin fmin.out", ARGS(OPERAND, OPERAND), ON_REALS, MIXES, extreme_number,
               .variant = INGOT_MIN),
-    POINTWISE("fmax fmax.out", "VV", ON_REALS, MIXES, extreme_number, .variant = INGOT_MAX),
-    POINTWISE("fmin fmin.out", "VV", ON_REALS, MIXES, extreme_number, .variant = INGOT_MIN),
-    POINTWISE(FORMS("clamp_min"), "TP", ON_NUMBERS, PROMOTES, extreme, .variant = INGOT_MAX),
-    POINTWISE(FORMS("clamp_max"), "TP", ON_NUMBERS, PROMOTES, extreme, .variant = INGOT_MIN),
-    POINTWISE(FORMS("clamp"), "Tpp", ON_NUMBERS, PROMOTES, clamped),
-    POINTWISE(TENSOR_FORMS("clamp"), "Ttt", ON_NUMBERS, MIXES, clamped),
-    POINTWISE("where.self where.self_out", "MVV", ON_ALL, PROMOTES, NULL, selection),
-    {BINARY_FORMS("masked_fill"), "TMV", .lower = lower_masked_fill},
+    POINTWISE(FORMS("clamp_min"), ARGS(TENSOR, PROMOTED_NUMBER), ON_NUMBERS, PROMOTES, extreme,
+              .variant = INGOT_MAX),
+    POINTWISE(FORMS("clamp_max"), ARGS(TENSOR, PROMOTED_NUMBER), ON_NUMBERS, PROMOTES, extreme,
+              .variant = INGOT_MIN),
+    POINTWISE(FORMS("clamp"), ARGS(TENSOR, OPTIONAL(PROMOTED_NUMBER), OPTIONAL(PROMOTED_NUMBER)),
+              ON_NUMBERS, PROMOTES, clamped),
+    POINTWISE(TENSOR_FORMS("clamp"), ARGS(TENSOR, OPTIONAL(TENSOR), OPTIONAL(TENSOR)), ON_NUMBERS,
+              MIXES, clamped),
+    POINTWISE("where.self where.self_out", ARGS(MASK, OPERAND, OPERAND), ON_ALL, PROMOTES, NULL,
+              selection),
+    {BINARY_FORMS("masked_fill"), ARGS(TENSOR, MASK, OPERAND), .lower = lower_masked_fill},
     {0},
 };

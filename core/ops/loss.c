@@ -9,7 +9,7 @@ typedef enum { UNREDUCED, MEAN, SUM } reduction;
 /* The first integer argument. */
 static reduction reduction_of(ingot_call *c)
 {
-    int64_t number = ingot_find_arg(c, 'I')->number.integer;
+    int64_t number = ingot_find_arg(c, INTEGER)->number.integer;
     return ingot_require(c, number >= UNREDUCED && number <= SUM) ? (reduction)number : UNREDUCED;
 }
 
@@ -253,20 +253,27 @@ static void lower_nll_loss_backward(ingot_call *c)
     {name, signature, lower_pointwise_loss, ON_FLOATS, .formula = __VA_ARGS__}
 
 const ingot_row ingot_loss_rows[] = {
-    LOSS("mse_loss", "TTI", squared_error),
-    LOSS("smooth_l1_loss", "TTIF", robust_error, .variant = true),
-    LOSS("huber_loss", "TTIF", robust_error, .traits = LIKE_FIRST),
-    POINTWISE("mse_loss_backward", "TTTI", ON_FLOATS, CONTIGUOUS, squared_error_backward),
-    POINTWISE("smooth_l1_loss_backward", "TTTIF", ON_FLOATS, CONTIGUOUS, robust_error_backward,
-              .variant = true),
-    POINTWISE("huber_loss_backward", "TTTIF", ON_FLOATS, CONTIGUOUS, robust_error_backward),
-    {"binary_cross_entropy", "TTtI", lower_binary_entropy, ON_WIDE_FLOATS, LIKE_FIRST,
-     .formula = binary_entropy},
-    {"binary_cross_entropy_backward", "TTTtI", lower_binary_entropy_backward, ON_WIDE_FLOATS,
-     .formula = binary_entropy_backward},
-    {"nll_loss_forward", "TTtII", lower_nll_loss, ON_FLOATS, .variant = 2},
-    {"nll_loss_backward", "TTTtIIT", lower_nll_loss_backward, ON_FLOATS, .variant = 2},
-    {"nll_loss2d_forward", "TTtII", lower_nll_loss, ON_FLOATS, .variant = 4},
-    {"nll_loss2d_backward", "TTTtIIT", lower_nll_loss_backward, ON_FLOATS, .variant = 4},
+    LOSS("mse_loss", ARGS(TENSOR, TENSOR, INTEGER), squared_error),
+    LOSS("smooth_l1_loss", ARGS(TENSOR, TENSOR, INTEGER, REAL), robust_error, .variant = true),
+    LOSS("huber_loss", ARGS(TENSOR, TENSOR, INTEGER, REAL), robust_error, .traits = LIKE_FIRST),
+    POINTWISE("mse_loss_backward", ARGS(TENSOR, TENSOR, TENSOR, INTEGER), ON_FLOATS, CONTIGUOUS,
+              squared_error_backward),
+    POINTWISE("smooth_l1_loss_backward", ARGS(TENSOR, TENSOR, TENSOR, INTEGER, REAL), ON_FLOATS,
+              CONTIGUOUS, robust_error_backward, .variant = true),
+    POINTWISE("huber_loss_backward", ARGS(TENSOR, TENSOR, TENSOR, INTEGER, REAL), ON_FLOATS,
+              CONTIGUOUS, robust_error_backward),
+    {"binary_cross_entropy", ARGS(TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER), lower_binary_entropy,
+     ON_WIDE_FLOATS, LIKE_FIRST, .formula = binary_entropy},
+    {"binary_cross_entropy_backward", ARGS(TENSOR, TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER),
+     lower_binary_entropy_backward, ON_WIDE_FLOATS, .formula = binary_entropy_backward},
+    {"nll_loss_forward", ARGS(TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER, INTEGER), lower_nll_loss,
+     ON_FLOATS, .variant = 2},
+    {"nll_loss_backward", ARGS(TENSOR, TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER, INTEGER, TENSOR),
+     lower_nll_loss_backward, ON_FLOATS, .variant = 2},
+    {"nll_loss2d_forward", ARGS(TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER, INTEGER), lower_nll_loss,
+     ON_FLOATS, .variant = 4},
+    {"nll_loss2d_backward",
+     ARGS(TENSOR, TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER, INTEGER, TENSOR),
+     lower_nll_loss_backward, ON_FLOATS, .variant = 4},
     {0},
 };

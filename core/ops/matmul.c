@@ -147,12 +147,15 @@ static void lower_added_product(ingot_call *c)
 }
 
 const ingot_row ingot_matmul_rows[] = {
-    {"bmm bmm.out", "TT", lower_product, ON_INEXACT, .variant = BATCHED},
-    {"mm mm.out", "TT", lower_product, ON_INEXACT, .variant = MATRICES},
-    {"mv", "TT", lower_product, ON_INEXACT, .variant = MATRIX_VECTOR},
-    {"dot", "TT", lower_product, ON_INEXACT, .variant = VECTORS},
-    {FORMS("baddbmm"), "TTTFF", lower_added_product, ON_FLOATS, .variant = BATCHED},
-    {FORMS("addmm"), "TTTFF", lower_added_product, ON_FLOATS, .variant = MATRICES},
-    {FORMS("addmv"), "TTTFF", lower_added_product, ON_FLOATS, .variant = MATRIX_VECTOR},
+    {"bmm bmm.out", ARGS(TENSOR, TENSOR), lower_product, ON_INEXACT, .variant = BATCHED},
+    {"mm mm.out", ARGS(TENSOR, TENSOR), lower_product, ON_INEXACT, .variant = MATRICES},
+    {"mv", ARGS(TENSOR, TENSOR), lower_product, ON_INEXACT, .variant = MATRIX_VECTOR},
+    {"dot", ARGS(TENSOR, TENSOR), lower_product, ON_INEXACT, .variant = VECTORS},
+    {FORMS("baddbmm"), ARGS(TENSOR, TENSOR, TENSOR, REAL, REAL), lower_added_product, ON_FLOATS,
+     .variant = BATCHED},
+    {FORMS("addmm"), ARGS(TENSOR, TENSOR, TENSOR, REAL, REAL), lower_added_product, ON_FLOATS,
+     .variant = MATRICES},
+    {FORMS("addmv"), ARGS(TENSOR, TENSOR, TENSOR, REAL, REAL), lower_added_product, ON_FLOATS,
+     .variant = MATRIX_VECTOR},
     {0},
 };

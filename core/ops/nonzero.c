@@ -118,6 +118,6 @@ static void lower_nonzero(ingot_call *c)
 }
 
 const ingot_row ingot_nonzero_rows[] = {
-    {.names = "nonzero", .signature = "T", .lower = lower_nonzero, .dtypes = ON_BOOL},
+    {.names = "nonzero", .signature = ARGS(TENSOR), .lower = lower_nonzero, .dtypes = ON_BOOL},
     {0},
 };

@@ -48,14 +48,37 @@ enum {
     MIXES = PROMOTES | CASTS_OUT,
 };
 
-/* `signature` has a letter for each argument but `out`. In lower case, None is allowed too.
- *   T tensor    V tensor or number    M bool tensor    P number that takes part in promotion
- *   N number    F real number         I integer        X dimension      K keepdim
- *   A integers  R dimensions          L list           D dtype          S string
- *   E device    Z zero or false */
+/* What a row accepts as one argument. Each kind may be wrapped in OPTIONAL, to accept None too. */
+typedef enum {
+    TENSOR = 1,
+    OPERAND,         /* a tensor or a number */
+    MASK,            /* a bool tensor */
+    NUMBER,          /* real or complex */
+    PROMOTED_NUMBER, /* a number that takes part in dtype promotion */
+    REAL,
+    INTEGER, /* also a bool or an enum */
+    ZERO,    /* 0 or false: the lowering handles no other value */
+    DIM,
+    KEEPDIM,
+    INTEGERS,
+    DIMS,
+    TENSOR_LIST, /* whose members may be None */
+    SCALAR_TYPE, /* a dtype */
+    STRING,
+    DEVICE,
+} ingot_parameter_kind;
+
+enum { INGOT_MAX_PARAMETERS = 16, INGOT_OPTIONAL_BIT = 0x80 };
+
+#define OPTIONAL(kind) ((kind) | INGOT_OPTIONAL_BIT)
+#define ARGS(...) {__VA_ARGS__}
+
+/* dtype, layout, device and pin_memory. */
+#define TENSOR_OPTIONS OPTIONAL(SCALAR_TYPE), OPTIONAL(ZERO), OPTIONAL(DEVICE), OPTIONAL(ZERO)
+
 typedef struct {
     const char *names; /* ATen overloads, between spaces. ATen's spelling tells each one's form */
-    const char *signature;
+    uint8_t signature[INGOT_MAX_PARAMETERS]; /* ARGS(the kind of each argument but `out`) */
     void (*lower)(ingot_call *c);
     unsigned dtypes; /* that it computes in */
     unsigned traits;
@@ -64,17 +87,19 @@ typedef struct {
     int variant; /* tells apart the rows that share a lowering or formula; often a primitive */
 } ingot_row;
 
-static inline char ingot_required_letter(char letter)
+static inline ingot_parameter_kind ingot_kind_of(const ingot_row *row, int index)
 {
-    return (char)(letter & ~('a' - 'A'));
+    return (ingot_parameter_kind)(row->signature[index] & ~INGOT_OPTIONAL_BIT);
+}
+
+static inline bool ingot_accepts_none(const ingot_row *row, int index)
+{
+    return (row->signature[index] & INGOT_OPTIONAL_BIT) != 0;
 }
 
 /* The usual names of the forms of an op, and of its backward op. */
 #define FORMS(name) name " " name "_ " name ".out"
 #define BACKWARD(name) name "_backward " name "_backward.grad_input"
-
-/* The signature of dtype, layout, device and pin_memory. */
-#define OPTIONS "dzez"
 
 /* Each family is one file, and its rows end with one that has no names. */
 // clang-format off
@@ -144,8 +169,8 @@ static inline double ingot_real(const ingot_call *c, int index)
     return c->args[index].number.real;
 }
 
-/* The first argument with this letter, in either case. NULL if there is none, or it is None. */
-const ingot_arg *ingot_find_arg(const ingot_call *c, char letter);
+/* The first argument of this kind, optional or not. NULL if there is none, or it is None. */
+const ingot_arg *ingot_find_arg(const ingot_call *c, ingot_parameter_kind kind);
 
 /* The dtype argument, or `fallback`. */
 ingot_dtype ingot_dtype_arg(const ingot_call *c, ingot_dtype fallback);

@@ -149,12 +149,18 @@ static void lower_sgd(ingot_call *c)
     }
 }
 
-#define ADAM(name, decoupled) \
-    {name " " name ".tensor_lr", "LLLLLLVFFFFIItt", lower_adam, ON_FLOATS, .variant = (decoupled)}
+#define ADAM(name, decoupled)                                                                    \
+    {name " " name ".tensor_lr",                                                                 \
+     ARGS(TENSOR_LIST, TENSOR_LIST, TENSOR_LIST, TENSOR_LIST, TENSOR_LIST, TENSOR_LIST, OPERAND, \
+          REAL, REAL, REAL, REAL, INTEGER, INTEGER, OPTIONAL(TENSOR), OPTIONAL(TENSOR)),         \
+     lower_adam, ON_FLOATS, .variant = (decoupled)}
 
 const ingot_row ingot_optimizer_rows[] = {
     ADAM("_fused_adam_", false),
     ADAM("_fused_adamw_", true),
-    {"_fused_sgd_ _fused_sgd_.tensor_lr", "LLLFFVFIIItt", lower_sgd, .dtypes = ON_FLOATS},
+    {"_fused_sgd_ _fused_sgd_.tensor_lr",
+     ARGS(TENSOR_LIST, TENSOR_LIST, TENSOR_LIST, REAL, REAL, OPERAND, REAL, INTEGER, INTEGER,
+          INTEGER, OPTIONAL(TENSOR), OPTIONAL(TENSOR)),
+     lower_sgd, .dtypes = ON_FLOATS},
     {0},
 };

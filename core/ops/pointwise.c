@@ -5,14 +5,9 @@
 
 enum { MAX_OPERANDS = 4 };
 
-static char role_of(const ingot_call *c, int index)
+static bool is_operand(ingot_parameter_kind kind)
 {
-    return ingot_required_letter(c->row->signature[index]);
-}
-
-static bool is_operand(char role)
-{
-    return role == 'T' || role == 'V' || role == 'M' || role == 'P';
+    return kind == TENSOR || kind == OPERAND || kind == MASK || kind == PROMOTED_NUMBER;
 }
 
 static ingot_dtype dtype_of(const ingot_arg *operand)
@@ -26,7 +21,8 @@ static bool choose_dtype(ingot_call *c)
     int count = 0;
     unsigned seen = 0;
     for (int i = 0; i < c->count; i++) {
-        if (is_operand(role_of(c, i)) && role_of(c, i) != 'M' && ingot_given(c, i)) {
+        if (is_operand(ingot_kind_of(c->row, i)) && ingot_kind_of(c->row, i) != MASK &&
+            ingot_given(c, i)) {
             operands[count++] = &c->args[i];
             seen |= 1U << dtype_of(&c->args[i]);
         }
@@ -57,11 +53,11 @@ static void choose_strides(const ingot_call *c, ingot_tensor *meta)
     const ingot_tensor *inputs[MAX_OPERANDS] = {&scalar, &scalar};
     int count = 0;
     for (int i = 0; i < c->count; i++) {
-        char role = role_of(c, i);
-        if (!is_operand(role) || role == 'P' || !ingot_given(c, i))
+        ingot_parameter_kind kind = ingot_kind_of(c->row, i);
+        if (!is_operand(kind) || kind == PROMOTED_NUMBER || !ingot_given(c, i))
             continue;
         const ingot_tensor *input = ingot_optional(c, i);
-        if (input && role != 'M' && input->dtype != c->dtype) {
+        if (input && kind != MASK && input->dtype != c->dtype) {
             /* PyTorch converts such an input first, and looks at the copy. */
             converted[count] = ingot_like(input, c->dtype, INGOT_PRESERVE);
             input = &converted[count];
@@ -119,7 +115,7 @@ static ingot_pair read_operand(ingot_call *c, int index)
     const ingot_arg *operand = &c->args[index];
     if (operand->kind == INGOT_ARG_NONE)
         return real_pair(INGOT_NO_VALUE);
-    if (role_of(c, index) == 'M')
+    if (ingot_kind_of(c->row, index) == MASK)
         return ingot_read_arg(c, operand, INGOT_BOOL);
     bool wide = index == 1 && (c->row->traits & WIDE_SCALAR) &&
                 ingot_dtype_in(c->dtype, ON_HALVES) && has_one_element(operand);
@@ -131,7 +127,7 @@ ingot_pair ingot_evaluate_pointwise(ingot_call *c)
     ingot_pair pairs[MAX_OPERANDS];
     ingot_value reals[MAX_OPERANDS];
     for (int i = 0, count = 0; i < c->count; i++) {
-        if (is_operand(role_of(c, i))) {
+        if (is_operand(ingot_kind_of(c->row, i))) {
             pairs[count] = read_operand(c, i);
             reals[count] = pairs[count].real;
             count++;

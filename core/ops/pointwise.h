@@ -1,7 +1,7 @@
 /* pointwise.h: ops that apply a formula to operands that broadcast together.
  *
- * The operands are the arguments marked T, V, M or P. A formula gets them in order, in the
- * computing dtype (a mask stays bool); one that is None is INGOT_NO_VALUE. */
+ * The operands are the arguments of kind TENSOR, OPERAND, MASK or PROMOTED_NUMBER. A formula gets
+ * them in order, in the computing dtype (a mask stays bool); one that is None is INGOT_NO_VALUE. */
 #ifndef INGOT_OPS_POINTWISE_H
 #define INGOT_OPS_POINTWISE_H
 

@@ -152,7 +152,10 @@ static void lower_max_pool_backward(ingot_call *c)
 }
 
 const ingot_row ingot_pooling_rows[] = {
-    {"max_pool2d_with_indices", "TAAAAI", lower_max_pool, .dtypes = ON_FLOATS},
-    {"max_pool2d_with_indices_backward", "TTAAAAIT", lower_max_pool_backward, .dtypes = ON_FLOATS},
+    {"max_pool2d_with_indices", ARGS(TENSOR, INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGER),
+     lower_max_pool, .dtypes = ON_FLOATS},
+    {"max_pool2d_with_indices_backward",
+     ARGS(TENSOR, TENSOR, INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGER, TENSOR),
+     lower_max_pool_backward, .dtypes = ON_FLOATS},
     {0},
 };

@@ -92,7 +92,7 @@ static ingot_value log_sum_exp(ingot_call *c, const ingot_value *in)
 static void lower_truth(ingot_call *c)
 {
     ingot_fold rows = ingot_fold_of(c);
-    const ingot_arg *dims = ingot_find_arg(c, 'R');
+    const ingot_arg *dims = ingot_find_arg(c, DIMS);
     bool counts = row_primitive(c) == INGOT_ADD;
     /* To all and any, an empty list means no dimensions. */
     if (!ingot_compute_in(c, rows.input->dtype) ||
@@ -125,7 +125,7 @@ static ingot_value running_mean(ingot_call *c, const ingot_fold *rows, ingot_val
 static void lower_variance(ingot_call *c)
 {
     ingot_fold rows = ingot_fold_of(c);
-    const ingot_arg *correction = ingot_find_arg(c, 'F');
+    const ingot_arg *correction = ingot_find_arg(c, REAL);
     double freedom = (double)rows.count - (correction ? correction->number.real : 1);
     /* PyTorch warns when no degree of freedom is left. */
     if (!ingot_compute_in(c, rows.input->dtype) || !ingot_require(c, freedom > 0))
@@ -166,7 +166,7 @@ static ingot_value norm(ingot_call *c, ingot_pair x, double order, int64_t count
 static void lower_norm(ingot_call *c)
 {
     ingot_fold rows = ingot_fold_of(c);
-    const ingot_arg *order = ingot_find_arg(c, 'F');
+    const ingot_arg *order = ingot_find_arg(c, REAL);
     ingot_dtype from = rows.input->dtype;
     ingot_dtype dtype = ingot_dtype_arg(c, from);
     bool widens = ingot_promote(from, dtype) == dtype && ingot_dtype_in(from, ON_INEXACT) &&
@@ -184,33 +184,48 @@ static void lower_norm(ingot_call *c)
 /* PyTorch's product of a half type rounds at every step. */
 enum { ON_SUMMABLE = ON_NUMBERS | ON_COMPLEX, ON_MULTIPLIABLE = ON_INTEGERS | ON_WIDE_FLOATS };
 
-#define TRUTH(name, primitive)                                                                  \
-    {name " " name ".all_out", "T", lower_truth, ON_REALS, .variant = (primitive)},             \
-        {name ".dim " name ".out", "TXK", lower_truth, ON_REALS, .variant = (primitive)},       \
-        {name ".dims " name ".dims_out", "TrK", lower_truth, ON_REALS, .variant = (primitive)}, \
-    {                                                                                           \
-        "_is_" name "_true", "T", lower_truth, ON_BOOL, .variant = (primitive)                  \
+#define TRUTH(name, primitive)                                                               \
+    {name " " name ".all_out", ARGS(TENSOR), lower_truth, ON_REALS, .variant = (primitive)}, \
+        {name ".dim " name ".out", ARGS(TENSOR, DIM, KEEPDIM), lower_truth, ON_REALS,        \
+         .variant = (primitive)},                                                            \
+        {name ".dims " name ".dims_out", ARGS(TENSOR, OPTIONAL(DIMS), KEEPDIM), lower_truth, \
+         ON_REALS, .variant = (primitive)},                                                  \
+    {                                                                                        \
+        "_is_" name "_true", ARGS(TENSOR), lower_truth, ON_BOOL, .variant = (primitive)      \
     }
-#define VARIANCE(names, how) {names, "TrfK", lower_variance, ON_FLOATS, .variant = (how)}
+#define VARIANCE(names, how)                                                                  \
+    {names, ARGS(TENSOR, OPTIONAL(DIMS), OPTIONAL(REAL), KEEPDIM), lower_variance, ON_FLOATS, \
+     .variant = (how)}
 
 const ingot_row ingot_reduction_rows[] = {
-    {"sum", "Td", lower_widening_reduction, ON_SUMMABLE, .formula = sum, complex_sum},
-    {"sum.dim_IntList sum.IntList_out", "TrKd", lower_widening_reduction, ON_SUMMABLE,
+    {"sum", ARGS(TENSOR, OPTIONAL(SCALAR_TYPE)), lower_widening_reduction, ON_SUMMABLE,
      .formula = sum, complex_sum},
-    {"nansum nansum.out", "TrKd", lower_reduction, ON_FLOATS, .formula = sum_of_numbers},
-    {"prod", "Td", lower_product, ON_MULTIPLIABLE, .formula = product},
-    {"prod.dim_int prod.int_out", "TXKd", lower_product, ON_MULTIPLIABLE, .formula = product},
-    {"mean", "Td", lower_reduction, ON_INEXACT, .formula = mean, complex_mean},
-    {"mean.dim mean.out", "TrKd", lower_reduction, ON_INEXACT, .formula = mean, complex_mean},
-    {"logsumexp logsumexp.out", "TRK", lower_reduction, ON_FLOATS, .formula = log_sum_exp},
+    {"sum.dim_IntList sum.IntList_out",
+     ARGS(TENSOR, OPTIONAL(DIMS), KEEPDIM, OPTIONAL(SCALAR_TYPE)), lower_widening_reduction,
+     ON_SUMMABLE, .formula = sum, complex_sum},
+    {"nansum nansum.out", ARGS(TENSOR, OPTIONAL(DIMS), KEEPDIM, OPTIONAL(SCALAR_TYPE)),
+     lower_reduction, ON_FLOATS, .formula = sum_of_numbers},
+    {"prod", ARGS(TENSOR, OPTIONAL(SCALAR_TYPE)), lower_product, ON_MULTIPLIABLE,
+     .formula = product},
+    {"prod.dim_int prod.int_out", ARGS(TENSOR, DIM, KEEPDIM, OPTIONAL(SCALAR_TYPE)), lower_product,
+     ON_MULTIPLIABLE, .formula = product},
+    {"mean", ARGS(TENSOR, OPTIONAL(SCALAR_TYPE)), lower_reduction, ON_INEXACT, .formula = mean,
+     complex_mean},
+    {"mean.dim mean.out", ARGS(TENSOR, OPTIONAL(DIMS), KEEPDIM, OPTIONAL(SCALAR_TYPE)),
+     lower_reduction, ON_INEXACT, .formula = mean, complex_mean},
+    {"logsumexp logsumexp.out", ARGS(TENSOR, DIMS, KEEPDIM), lower_reduction, ON_FLOATS,
+     .formula = log_sum_exp},
     TRUTH("all", INGOT_AND),
     TRUTH("any", INGOT_OR),
-    {"count_nonzero.dim_IntList", "TR", lower_truth, ON_REALS, .variant = INGOT_ADD},
+    {"count_nonzero.dim_IntList", ARGS(TENSOR, DIMS), lower_truth, ON_REALS, .variant = INGOT_ADD},
     VARIANCE("var.correction var.correction_out", 0),
     VARIANCE("std.correction std.correction_out", TAKES_ROOT),
     VARIANCE("var_mean.correction", WITH_MEAN),
     VARIANCE("std_mean.correction", TAKES_ROOT | WITH_MEAN),
-    {"linalg_vector_norm linalg_vector_norm.out", "TFrKd", lower_norm, .dtypes = ON_INEXACT},
-    {"norm.ScalarOpt_dim", "TfRK", lower_norm, .dtypes = ON_INEXACT},
+    {"linalg_vector_norm linalg_vector_norm.out",
+     ARGS(TENSOR, REAL, OPTIONAL(DIMS), KEEPDIM, OPTIONAL(SCALAR_TYPE)), lower_norm,
+     .dtypes = ON_INEXACT},
+    {"norm.ScalarOpt_dim", ARGS(TENSOR, OPTIONAL(REAL), DIMS, KEEPDIM), lower_norm,
+     .dtypes = ON_INEXACT},
     {0},
 };

@@ -77,7 +77,7 @@ static void lower_scatter(ingot_call *c)
 static void lower_scatter_slices(ingot_call *c)
 {
     const ingot_tensor *index = &c->args[2].tensor;
-    const ingot_arg *alpha = ingot_find_arg(c, 'F');
+    const ingot_arg *alpha = ingot_find_arg(c, REAL);
     bool accumulate = c->row->variant;
     ingot_tensor out = start_from_self(c, INGOT_CONTIGUOUS);
     int dim = ingot_dim(c, ingot_integer(c, 1), out.rank);
@@ -156,13 +156,20 @@ static void lower_embedding_backward(ingot_call *c)
 }
 
 const ingot_row ingot_scatter_rows[] = {
-    {"scatter.src scatter_.src scatter.src_out", "TXTT", lower_scatter, .variant = REPLACES},
-    {"scatter.value scatter_.value scatter.value_out", "TXTN", lower_scatter, .variant = REPLACES},
-    {FORMS("scatter_add"), "TXTT", lower_scatter, .variant = ACCUMULATES},
-    {FORMS("index_copy"), "TXTT", lower_scatter_slices, .variant = REPLACES},
-    {FORMS("index_add"), "TXTTF", lower_scatter_slices, .variant = ACCUMULATES},
-    {"index_put index_put_", "TLVI", .lower = lower_index_put},
-    {"_index_put_impl_", "TLVII", .lower = lower_index_put},
-    {"embedding_dense_backward", "TTIIZ", lower_embedding_backward, .dtypes = ON_FLOATS},
+    {"scatter.src scatter_.src scatter.src_out", ARGS(TENSOR, DIM, TENSOR, TENSOR), lower_scatter,
+     .variant = REPLACES},
+    {"scatter.value scatter_.value scatter.value_out", ARGS(TENSOR, DIM, TENSOR, NUMBER),
+     lower_scatter, .variant = REPLACES},
+    {FORMS("scatter_add"), ARGS(TENSOR, DIM, TENSOR, TENSOR), lower_scatter,
+     .variant = ACCUMULATES},
+    {FORMS("index_copy"), ARGS(TENSOR, DIM, TENSOR, TENSOR), lower_scatter_slices,
+     .variant = REPLACES},
+    {FORMS("index_add"), ARGS(TENSOR, DIM, TENSOR, TENSOR, REAL), lower_scatter_slices,
+     .variant = ACCUMULATES},
+    {"index_put index_put_", ARGS(TENSOR, TENSOR_LIST, OPERAND, INTEGER), .lower = lower_index_put},
+    {"_index_put_impl_", ARGS(TENSOR, TENSOR_LIST, OPERAND, INTEGER, INTEGER),
+     .lower = lower_index_put},
+    {"embedding_dense_backward", ARGS(TENSOR, TENSOR, INTEGER, INTEGER, ZERO),
+     lower_embedding_backward, .dtypes = ON_FLOATS},
     {0},
 };

@@ -61,10 +61,11 @@ static ingot_value log_softmax_backward(ingot_call *c, const ingot_value *in)
     {names, signature, lower_rowwise, ON_FLOATS, .formula = (how)}
 
 const ingot_row ingot_softmax_rows[] = {
-    ROWWISE("_softmax", "TXZ", softmax),
-    ROWWISE("_safe_softmax", "TXd", safe_softmax),
-    ROWWISE("_log_softmax", "TXZ", log_softmax),
-    ROWWISE("_softmax_backward_data", "TTXD", softmax_backward),
-    ROWWISE("_log_softmax_backward_data", "TTXD", log_softmax_backward),
+    ROWWISE("_softmax", ARGS(TENSOR, DIM, ZERO), softmax),
+    ROWWISE("_safe_softmax", ARGS(TENSOR, DIM, OPTIONAL(SCALAR_TYPE)), safe_softmax),
+    ROWWISE("_log_softmax", ARGS(TENSOR, DIM, ZERO), log_softmax),
+    ROWWISE("_softmax_backward_data", ARGS(TENSOR, TENSOR, DIM, SCALAR_TYPE), softmax_backward),
+    ROWWISE("_log_softmax_backward_data", ARGS(TENSOR, TENSOR, DIM, SCALAR_TYPE),
+            log_softmax_backward),
     {0},
 };

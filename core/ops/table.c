@@ -20,6 +20,14 @@ static ingot_op_form form_of(const char *name)
     return INGOT_FUNCTIONAL;
 }
 
+static int arity_of(const ingot_row *row)
+{
+    int arity = 0;
+    while (arity < INGOT_MAX_PARAMETERS && row->signature[arity])
+        arity++;
+    return arity;
+}
+
 static void add_row(const ingot_row *row)
 {
     for (const char *name = row->names; *name; name += strspn(name, " ")) {
@@ -29,7 +37,7 @@ static void add_row(const ingot_row *row)
         memcpy(overload->name, name, length);
         overload->row = row;
         overload->form = form_of(overload->name);
-        overload->arity = (int)strlen(row->signature);
+        overload->arity = arity_of(row);
         name += length;
     }
 }

@@ -78,8 +78,9 @@ static ingot_pair complex_sign(ingot_call *c, const ingot_pair *in)
 }
 
 #define FUNCTION(name, ...) \
-    POINTWISE(FORMS(name), "T", ON_FLOATS, TO_FLOAT | CASTS_OUT, __VA_ARGS__)
-#define ROUNDING(name, how) POINTWISE(FORMS(name), "T", ON_NUMBERS, 0, rounding, .variant = (how))
+    POINTWISE(FORMS(name), ARGS(TENSOR), ON_FLOATS, TO_FLOAT | CASTS_OUT, __VA_ARGS__)
+#define ROUNDING(name, how) \
+    POINTWISE(FORMS(name), ARGS(TENSOR), ON_NUMBERS, 0, rounding, .variant = (how))
 
 const ingot_row ingot_unary_rows[] = {
     FUNCTION("sqrt", primitive, .variant = INGOT_SQRT),
@@ -100,15 +101,17 @@ const ingot_row ingot_unary_rows[] = {
     ROUNDING("ceil", INGOT_CEIL),
     ROUNDING("trunc", INGOT_TRUNC),
     ROUNDING("round", INGOT_ROUND),
-    POINTWISE(FORMS("frac"), "T", ON_FLOATS, 0, fraction),
-    POINTWISE(FORMS("neg"), "T", ON_NUMBERS | ON_COMPLEX, 0, primitive, complex_neg, INGOT_NEG),
-    POINTWISE(FORMS("abs"), "T", ON_NUMBERS | ON_COMPLEX, TO_REAL, primitive, complex_abs,
+    POINTWISE(FORMS("frac"), ARGS(TENSOR), ON_FLOATS, 0, fraction),
+    POINTWISE(FORMS("neg"), ARGS(TENSOR), ON_NUMBERS | ON_COMPLEX, 0, primitive, complex_neg,
+              INGOT_NEG),
+    POINTWISE(FORMS("abs"), ARGS(TENSOR), ON_NUMBERS | ON_COMPLEX, TO_REAL, primitive, complex_abs,
               INGOT_ABS),
-    POINTWISE(FORMS("sign"), "T", ON_REALS, 0, sign),
-    POINTWISE(FORMS("sgn"), "T", ON_ALL, 0, sign, complex_sign),
-    POINTWISE(FORMS("bitwise_not"), "T", ON_BITS, 0, primitive, .variant = INGOT_NOT),
-    POINTWISE(FORMS("nan_to_num"), "Tfff", ON_FLOATS, LIKE_FIRST, nan_to_num),
-    POINTWISE("_conj_physical conj_physical_ conj_physical.out", "T", ON_COMPLEX, LIKE_FIRST, NULL,
-              conjugate),
+    POINTWISE(FORMS("sign"), ARGS(TENSOR), ON_REALS, 0, sign),
+    POINTWISE(FORMS("sgn"), ARGS(TENSOR), ON_ALL, 0, sign, complex_sign),
+    POINTWISE(FORMS("bitwise_not"), ARGS(TENSOR), ON_BITS, 0, primitive, .variant = INGOT_NOT),
+    POINTWISE(FORMS("nan_to_num"), ARGS(TENSOR, OPTIONAL(REAL), OPTIONAL(REAL), OPTIONAL(REAL)),
+              ON_FLOATS, LIKE_FIRST, nan_to_num),
+    POINTWISE("_conj_physical conj_physical_ conj_physical.out", ARGS(TENSOR), ON_COMPLEX,
+              LIKE_FIRST, NULL, conjugate),
     {0},
 };

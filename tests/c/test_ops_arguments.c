@@ -53,9 +53,11 @@ typedef struct {
     ingot_arg list[MAX_ITEMS];
 } items;
 
-static ingot_arg some_arg(char letter, int rank, items *room)
+static ingot_arg some_arg(ingot_parameter_kind kind, bool optional, int rank, items *room)
 {
     static const char *const strings[] = {"none", "tanh", "floor", "trunc", "", NULL};
+    static const ingot_parameter_kind strays[] = {TENSOR,      NUMBER, INTEGERS, TENSOR_LIST,
+                                                  SCALAR_TYPE, STRING, DEVICE};
     ingot_dtype dtype = below(4) ? INGOT_F32 : INGOT_I64;
     if (below(4) == 0)
         rank = (int)below(3);
@@ -64,28 +66,28 @@ static ingot_arg some_arg(char letter, int rank, items *room)
         room->ints[i] = some_integer(below(3));
         room->list[i] = below(8) ? some_tensor(dtype, rank) : (ingot_arg){0};
     }
-    if (letter != ingot_required_letter(letter) && below(2))
+    if (optional && below(2))
         return (ingot_arg){0};
-    switch (rarely() ? "TNALDSE"[below(7)] : ingot_required_letter(letter)) {
-    case 'V':
+    switch (rarely() ? strays[below(7)] : kind) {
+    case OPERAND:
         return below(2) ? some_tensor(dtype, rank) : some_number(false);
-    case 'T':
+    case TENSOR:
         return some_tensor(dtype, rank);
-    case 'M':
+    case MASK:
         return some_tensor(INGOT_BOOL, rank);
-    case 'A':
-    case 'R':
+    case INTEGERS:
+    case DIMS:
         return (ingot_arg){INGOT_ARG_INTS, count, .ints = rarely() ? NULL : room->ints};
-    case 'L':
+    case TENSOR_LIST:
         return (ingot_arg){INGOT_ARG_LIST, count, .list = rarely() ? NULL : room->list};
-    case 'D':
+    case SCALAR_TYPE:
         return (ingot_arg){INGOT_ARG_DTYPE, .dtype = some_dtype(dtype)};
-    case 'S':
+    case STRING:
         return (ingot_arg){INGOT_ARG_STRING, .string = strings[below(6)]};
-    case 'E':
+    case DEVICE:
         return (ingot_arg){.kind = INGOT_ARG_DEVICE};
     default:
-        return some_number(!strchr("NPF", ingot_required_letter(letter)));
+        return some_number(kind != NUMBER && kind != PROMOTED_NUMBER && kind != REAL);
     }
 }
 
@@ -132,8 +134,9 @@ static bool try_op(int op)
     int rank = (int)below(5);
     bool modest = true;
     for (int i = 0; i < count; i++) {
-        args[i] =
-            some_arg(i < overload->arity ? overload->row->signature[i] : 'T', rank, &rooms[i]);
+        bool is_out = i == overload->arity;
+        args[i] = some_arg(is_out ? TENSOR : ingot_kind_of(overload->row, i),
+                           !is_out && ingot_accepts_none(overload->row, i), rank, &rooms[i]);
         modest &= points_of(&args[i]) <= BUFFER_BYTES;
     }
     ingot_outcome outcome;
