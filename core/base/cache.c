@@ -16,7 +16,7 @@
 enum {
     ENTRY_BYTES = 64 << 10, /* more than nearly any kernel takes */
     SLACK_SHARE = 8,        /* of the limit, which a sweep leaves for the writes until the next */
-    SHELF_SLOTS = 64,
+    WRITE_COUNTERS = 64,    /* folders share them by hash */
 };
 
 static ingot_error *system_error(const char *action, const char *path)
@@ -24,8 +24,18 @@ static ingot_error *system_error(const char *action, const char *path)
     return ingot_error_new(INGOT_ERROR_ENGINE, "cannot %s %s: %s", action, path, strerror(errno));
 }
 
-static void make_folders(char *path)
+static bool parent_of(const char *path, char out[INGOT_CACHE_PATH_MAX])
 {
+    const char *slash = strrchr(path, '/');
+    if (slash)
+        snprintf(out, INGOT_CACHE_PATH_MAX, "%.*s", (int)(slash - path), path);
+    return slash != NULL;
+}
+
+static void make_folders(const char *folder)
+{
+    char path[INGOT_CACHE_PATH_MAX];
+    snprintf(path, sizeof path, "%s", folder);
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         mkdir(path, 0700);
@@ -34,7 +44,8 @@ static void make_folders(char *path)
     mkdir(path, 0700);
 }
 
-/* Whether no other user can rename what is in it. Many systems give each user a group. */
+/* Whether no other user can rename what is in the folder. The user's own group is trusted, since
+ * many systems give each user one. */
 static bool guards_its_contents(const char *folder)
 {
     struct stat status;
@@ -44,22 +55,38 @@ static bool guards_its_contents(const char *folder)
     return status.st_mode & S_ISVTX || !(status.st_mode & strangers);
 }
 
-ingot_error *ingot_cache_path(const char *shelf, ingot_hash key, char path[INGOT_CACHE_PATH_MAX])
+bool ingot_cache_is_private(const char *folder)
+{
+    char root[INGOT_CACHE_PATH_MAX];
+    struct stat status;
+    return parent_of(folder, root) && stat(folder, &status) == 0 && S_ISDIR(status.st_mode) &&
+           status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
+           guards_its_contents(root);
+}
+
+ingot_error *ingot_cache_make_folder(const char *folder)
+{
+    struct stat status;
+    if (stat(folder, &status) != 0) {
+        make_folders(folder);
+        if (stat(folder, &status) != 0)
+            return system_error("create the cache folder", folder);
+    }
+    if (!ingot_cache_is_private(folder))
+        return ingot_error_new(INGOT_ERROR_ENGINE,
+                               "%s is not a folder that only this user can write to", folder);
+    return NULL;
+}
+
+ingot_error *ingot_cache_path(const char *kind, ingot_hash key, char path[INGOT_CACHE_PATH_MAX])
 {
     const char *root = ingot_rt.settings.cache_dir;
     if (!*root)
         return ingot_error_new(INGOT_ERROR_ENGINE, "neither INGOT_CACHE_DIR nor HOME is set");
-    int length = snprintf(path, INGOT_CACHE_PATH_MAX, "%s/%s", root, shelf);
-    struct stat status;
-    if (stat(path, &status) != 0) {
-        make_folders(path);
-        if (stat(path, &status) != 0)
-            return system_error("create the cache folder", path);
-    }
-    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
-        status.st_mode & (S_IWGRP | S_IWOTH) || !guards_its_contents(root))
-        return ingot_error_new(INGOT_ERROR_ENGINE,
-                               "%s is not a folder that only this user can write to", path);
+    int length = snprintf(path, INGOT_CACHE_PATH_MAX, "%s/%s", root, kind);
+    ingot_error *err = ingot_cache_make_folder(path);
+    if (err)
+        return err;
     ingot_hash_bytes(&key, &ingot_machine_identity, sizeof ingot_machine_identity);
     snprintf(path + length, (size_t)(INGOT_CACHE_PATH_MAX - length), "/%016" PRIx64 "%016" PRIx64,
              key.high, key.low);
@@ -80,20 +107,21 @@ static bool write_all(int file, const void *data, size_t bytes)
     return true;
 }
 
-/* At a process's first write to a shelf, and then whenever it may have used up the slack. */
+/* At a process's first write to a folder, and then whenever it may have used up the slack. */
 static void sweep_if_due(const char *path)
 {
-    static atomic_size_t writes[SHELF_SLOTS];
-    char shelf[INGOT_CACHE_PATH_MAX];
-    snprintf(shelf, sizeof shelf, "%.*s", (int)(strrchr(path, '/') - path), path);
+    static atomic_size_t writes[WRITE_COUNTERS];
+    char folder[INGOT_CACHE_PATH_MAX];
+    if (!parent_of(path, folder))
+        return;
     ingot_hash name = {0};
-    ingot_hash_string(&name, shelf);
+    ingot_hash_string(&name, folder);
     size_t slack = ingot_rt.settings.cache_limit / SLACK_SHARE;
-    if (atomic_fetch_add(&writes[name.low % SHELF_SLOTS], 1) % (slack / ENTRY_BYTES + 1) == 0)
-        ingot_sweep(shelf, ingot_rt.settings.cache_limit - slack);
+    if (atomic_fetch_add(&writes[name.low % WRITE_COUNTERS], 1) % (slack / ENTRY_BYTES + 1) == 0)
+        ingot_sweep(folder, ingot_rt.settings.cache_limit - slack);
 }
 
-ingot_error *ingot_cache_write(const char *path, const void *data, size_t bytes)
+static ingot_error *write_entry(const char *path, const void *data, size_t bytes)
 {
     char draft[INGOT_CACHE_PATH_MAX + 16];
     snprintf(draft, sizeof draft, "%s.XXXXXX", path);
@@ -107,6 +135,12 @@ ingot_error *ingot_cache_write(const char *path, const void *data, size_t bytes)
     ingot_error *err = written && rename(draft, path) == 0 ? NULL : system_error("write", path);
     if (err)
         unlink(draft);
+    return err;
+}
+
+ingot_error *ingot_cache_write(const char *path, const void *data, size_t bytes)
+{
+    ingot_error *err = write_entry(path, data, bytes);
     sweep_if_due(path);
     return err;
 }
@@ -139,11 +173,11 @@ bool ingot_cache_read(const char *path, ingot_text *out)
     return intact;
 }
 
-bool ingot_cache_get(const char *shelf, ingot_hash key, void *record, size_t bytes)
+bool ingot_cache_get(const char *kind, ingot_hash key, void *record, size_t bytes)
 {
     char path[INGOT_CACHE_PATH_MAX];
     ingot_text entry = {0};
-    ingot_error *err = ingot_cache_path(shelf, key, path);
+    ingot_error *err = ingot_cache_path(kind, key, path);
     bool found = !err && ingot_cache_read(path, &entry) && entry.length == bytes;
     if (found)
         memcpy(record, entry.data, bytes);
@@ -152,9 +186,44 @@ bool ingot_cache_get(const char *shelf, ingot_hash key, void *record, size_t byt
     return found;
 }
 
-void ingot_cache_put(const char *shelf, ingot_hash key, const void *record, size_t bytes)
+void ingot_cache_put(const char *kind, ingot_hash key, const void *record, size_t bytes)
 {
     char path[INGOT_CACHE_PATH_MAX];
-    ingot_error *err = ingot_cache_path(shelf, key, path);
+    ingot_error *err = ingot_cache_path(kind, key, path);
     ingot_error_free(err ? err : ingot_cache_write(path, record, bytes));
+}
+
+static bool hash_file(const char *path, ingot_hash *out)
+{
+    ingot_text bytes = {0};
+    bool is_read = ingot_read_file(path, &bytes);
+    *out = (ingot_hash){0};
+    if (is_read)
+        ingot_hash_bytes(out, bytes.data, bytes.length);
+    ingot_text_free(&bytes);
+    return is_read;
+}
+
+ingot_error *ingot_cache_add_file(const char *draft, const char *path)
+{
+    char checksum[INGOT_CACHE_PATH_MAX];
+    snprintf(checksum, sizeof checksum, "%s" INGOT_CHECKSUM_SUFFIX, path);
+    ingot_hash hash;
+    if (!hash_file(draft, &hash) || rename(draft, path) != 0)
+        return system_error("write", path);
+    return write_entry(checksum, &hash, sizeof hash);
+}
+
+bool ingot_cache_has_file(const char *path)
+{
+    char folder[INGOT_CACHE_PATH_MAX];
+    char checksum[INGOT_CACHE_PATH_MAX];
+    snprintf(checksum, sizeof checksum, "%s" INGOT_CHECKSUM_SUFFIX, path);
+    ingot_text record = {0};
+    ingot_hash hash;
+    bool intact = parent_of(path, folder) && ingot_cache_is_private(folder) &&
+                  ingot_cache_read(checksum, &record) && record.length == sizeof hash &&
+                  hash_file(path, &hash) && memcmp(record.data, &hash, sizeof hash) == 0;
+    ingot_text_free(&record);
+    return intact;
 }

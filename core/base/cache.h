@@ -9,11 +9,11 @@
 
 enum { INGOT_CACHE_PATH_MAX = INGOT_PATH_MAX + 128 };
 
-/* The path of this kind of processor's entry `key` in the folder `shelf`, which is created. Fails
- * if the folder cannot be made, or another user could write to it or replace it. */
-ingot_error *ingot_cache_path(const char *shelf, ingot_hash key, char path[INGOT_CACHE_PATH_MAX]);
+/* Each kind of entry has a folder. Gives the path of the entry `key` for this type of processor,
+ * and fails as ingot_cache_make_folder does. */
+ingot_error *ingot_cache_path(const char *kind, ingot_hash key, char path[INGOT_CACHE_PATH_MAX]);
 
-/* Replaces the entry with `data` and a checksum. Now and then it sweeps the shelf, which stays
+/* Replaces the entry with `data` and a checksum. Now and then it sweeps the folder, which stays
  * within INGOT_CACHE_LIMIT. */
 ingot_error *ingot_cache_write(const char *path, const void *data, size_t bytes);
 
@@ -21,10 +21,24 @@ ingot_error *ingot_cache_write(const char *path, const void *data, size_t bytes)
 bool ingot_cache_read(const char *path, ingot_text *out);
 
 /* For a record of a fixed size, where a cache that does not work is no more than a miss. */
-bool ingot_cache_get(const char *shelf, ingot_hash key, void *record, size_t bytes);
-void ingot_cache_put(const char *shelf, ingot_hash key, const void *record, size_t bytes);
+bool ingot_cache_get(const char *kind, ingot_hash key, void *record, size_t bytes);
+void ingot_cache_put(const char *kind, ingot_hash key, const void *record, size_t bytes);
 
 /* Reads any file whole. */
 bool ingot_read_file(const char *path, ingot_text *out);
+
+/* For the binding, which Python builds. These take absolute paths, and need no ingot_init. */
+
+/* Whether no other user can write to the folder, or put another in its place. */
+INGOT_API bool ingot_cache_is_private(const char *folder);
+
+/* Creates the folder and its parents if need be. Fails unless it is private. */
+INGOT_API ingot_error *ingot_cache_make_folder(const char *folder);
+
+/* Renames the file `draft` to `path`, and stores its checksum beside it. */
+INGOT_API ingot_error *ingot_cache_add_file(const char *draft, const char *path);
+
+/* Whether the file is as it was added, in a private folder. */
+INGOT_API bool ingot_cache_has_file(const char *path);
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "base/environment.h"
 #include "base/machine.h"
+#include "base/text.h"
 
 enum { DEFAULT_CACHE_LIMIT = 256 << 20 };
 
@@ -241,27 +242,43 @@ static ingot_error *read_folder(const char *name, const char *tail, char *out)
     return join(name, whole, tail, out);
 }
 
-static ingot_error *read_cache_dir(char *out)
+static ingot_error *read_default_cache_dir(char *out)
 {
-    ingot_error *err = read_folder("INGOT_CACHE_DIR", "", out);
 #ifdef __APPLE__
-    return err || *out ? err : read_folder("HOME", "/Library/Caches/ingot", out);
+    return read_folder("HOME", "/Library/Caches/ingot", out);
 #else
-    err = err || *out ? err : read_folder("XDG_CACHE_HOME", "/ingot", out);
+    ingot_error *err = read_folder("XDG_CACHE_HOME", "/ingot", out);
     return err || *out ? err : read_folder("HOME", "/.cache/ingot", out);
 #endif
 }
 
-static bool starts_with(const char *text, const char *start)
+static ingot_error *read_cache_dir(char *out)
 {
-    return strncmp(text, start, strlen(start)) == 0;
+    ingot_error *err = read_folder("INGOT_CACHE_DIR", "", out);
+    return err || *out ? err : read_default_cache_dir(out);
+}
+
+static ingot_error *read_temporary_cache_dir(char *out)
+{
+    char tail[32];
+    snprintf(tail, sizeof tail, "/ingot-%lu", (unsigned long)geteuid());
+    ingot_error *err = read_folder("TMPDIR", tail, out);
+    return err || *out ? err : join("TMPDIR", "/tmp", tail, out);
+}
+
+ingot_error *ingot_read_cache_roots(char out[INGOT_CACHE_ROOTS][INGOT_PATH_MAX])
+{
+    *out[0] = *out[1] = *out[2] = '\0';
+    ingot_error *err = read_cache_dir(out[0]);
+    err = err ? err : read_default_cache_dir(out[1]);
+    return err ? err : read_temporary_cache_dir(out[2]);
 }
 
 static ingot_error *check_name(const char *name, size_t length)
 {
     char valid[512] = "";
     for (int i = 0; names[i]; i++) {
-        if (strlen(names[i]) == length && starts_with(name, names[i]))
+        if (strlen(names[i]) == length && ingot_starts_with(name, names[i]))
             return NULL;
         size_t used = strlen(valid);
         snprintf(valid + used, sizeof valid - used, "%s%s", i ? ", " : "", names[i]);
@@ -276,8 +293,8 @@ static ingot_error *check_names(void)
     ingot_error *err = NULL;
     for (char **entry = environ; entry && *entry && !err; entry++) {
         const char *equals = strchr(*entry, '=');
-        if (equals && equals[1] && starts_with(*entry, "INGOT_") &&
-            !starts_with(*entry, "INGOT_TEST_"))
+        if (equals && equals[1] && ingot_starts_with(*entry, "INGOT_") &&
+            !ingot_starts_with(*entry, "INGOT_TEST_"))
             err = check_name(*entry, (size_t)(equals - *entry));
     }
     return err;

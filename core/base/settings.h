@@ -4,7 +4,7 @@
 
 #include "ingot.h"
 
-enum { INGOT_ENGINE_AUTO = INGOT_ENGINE_COUNT, INGOT_PATH_MAX = 1024 };
+enum { INGOT_ENGINE_AUTO = INGOT_ENGINE_COUNT, INGOT_PATH_MAX = 1024, INGOT_CACHE_ROOTS = 3 };
 
 typedef enum { INGOT_TIER_AUTO, INGOT_TIER_INTERPRETER, INGOT_TIER_COMPILED } ingot_tier;
 
@@ -32,6 +32,10 @@ typedef struct {
 } ingot_settings;
 
 ingot_error *ingot_settings_read(ingot_settings *out);
+
+/* Where the binding may be cached, best first: `cache_dir`, the default one, and a folder in
+ * TMPDIR. The first two may be equal or empty. Needs no ingot_init. */
+INGOT_API ingot_error *ingot_read_cache_roots(char out[INGOT_CACHE_ROOTS][INGOT_PATH_MAX]);
 
 /* Cuts the next word off a command, which may quote it as for a shell. NULL at the end. */
 char *ingot_next_word(char **rest);

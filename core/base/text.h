@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 typedef struct {
     char *data; /* NULL while empty; otherwise terminated */
@@ -18,5 +19,10 @@ void ingot_text_free(ingot_text *text);
 
 /* Prints the text to standard error and frees it. */
 void ingot_text_report(ingot_text *text);
+
+static inline bool ingot_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
 
 #endif

@@ -12,6 +12,7 @@ LIB = Path(__file__).with_name("lib")
 ON_MACOS = sys.platform == "darwin"
 SUFFIX = "dylib" if ON_MACOS else "so"
 ENGINE_COUNT = 3
+PATH_MAX, CACHE_ROOTS = 1024, 3  # from base/settings.h
 
 
 class _Stats(ctypes.Structure):
@@ -75,10 +76,11 @@ def core() -> ctypes.CDLL:
     """libingot. Its symbols are global, which is how the binding finds them."""
     library = load(core_library(), ctypes.RTLD_GLOBAL)
     library.ingot_engine_name.restype = ctypes.c_char_p
+    library.ingot_cache_is_private.restype = library.ingot_cache_has_file.restype = ctypes.c_bool
     return library
 
 
-def _call(function: Any, *arguments: Any) -> None:
+def call(function: Any, *arguments: Any, raises: type[Exception] = SetupError) -> None:
     """Call a function of libingot that returns an error."""
     library = core()
     function.restype = ctypes.c_void_p
@@ -86,12 +88,12 @@ def _call(function: Any, *arguments: Any) -> None:
     if error := ctypes.c_void_p(function(*arguments)):
         message = library.ingot_error_message(error).decode(errors="replace")
         library.ingot_error_free(error)
-        raise SetupError(message)
+        raise raises(message)
 
 
 def start() -> None:
     """Start libingot without PyTorch. Not for a process that has registered the device."""
-    _call(core().ingot_init, None)
+    call(core().ingot_init, None)
 
 
 def check_settings() -> None:
@@ -126,5 +128,5 @@ def memory_info() -> MemoryInfo:
 
 def cache_limit() -> int:
     limit = ctypes.c_size_t()
-    _call(core().ingot_read_cache_limit, ctypes.byref(limit))
+    call(core().ingot_read_cache_limit, ctypes.byref(limit))
     return limit.value

@@ -233,7 +233,7 @@ static int add_size(const char *path)
     return failure;
 }
 
-static void test_a_shelf_is_bounded_and_loses_its_oldest(void)
+static void test_a_folder_is_bounded_and_loses_its_oldest(void)
 {
     enum { LIMIT = 1 << 20, ENTRIES = 600 };
     static const char page[4000];
@@ -262,6 +262,6 @@ int main(void)
     test_a_killed_build_leaves_nothing_for_long();
     test_a_full_or_read_only_disk();
     test_records_are_atomic_and_verified();
-    test_a_shelf_is_bounded_and_loses_its_oldest();
+    test_a_folder_is_bounded_and_loses_its_oldest();
     return 0;
 }

@@ -60,10 +60,10 @@ def test_mistakes_are_named(ingot):
     assert "INGOT_CACHE_LIMIT: 'lots'" in ingot("cache", INGOT_CACHE_LIMIT="lots").stderr
 
 
-def test_every_shelf_of_the_core_is_known():
+def test_every_kind_of_entry_in_the_core_is_known():
     core = "".join(path.read_text() for path in Path(__file__).parents[2].glob("core/**/*.c"))
-    shelves = re.findall(r'(?:ingot_cache_(?:get|put|path)\(|SHELF\[\] = )"([^"]+)"', core)
-    assert {*shelves, _cache.BINDINGS} == set(_cache.SHELVES)
+    kinds = re.findall(r'(?:ingot_cache_(?:get|put|path)\(|SHELF\[\] = )"([^"]+)"', core)
+    assert {*kinds, _cache.BINDINGS} == set(_cache.KINDS)
 
 
 def test_no_text_of_the_user_reaches_a_shell_or_a_kernel(tmp_path):

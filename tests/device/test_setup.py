@@ -80,7 +80,7 @@ def test_another_pytorch_gets_its_own_build(compiler_calls, monkeypatch):
     "damage",
     [
         lambda binding: binding.write_text("bu"),
-        lambda binding: binding.with_suffix(".sha256").unlink(),
+        lambda binding: Path(f"{binding}.sum").unlink(),
         lambda binding: binding.parent.chmod(0o777),
         lambda binding: binding.parents[1].chmod(0o777),
     ],
