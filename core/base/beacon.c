@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static ingot_beacon_page unseen;
-ingot_beacon_page *ingot_beacon = &unseen;
+static ingot_beacon_page private_page;
+ingot_beacon_page *ingot_beacon = &private_page;
 
 static pid_t owner; /* the process that last tried to make a file */
 static char own_path[INGOT_BEACON_PATH_MAX];
@@ -26,7 +26,7 @@ static bool find_folder(char path[INGOT_BEACON_PATH_MAX])
            !(status.st_mode & (S_IRWXG | S_IRWXO));
 }
 
-/* Opening and closing its own file would cost a process its lock. */
+/* Opening and closing its own file would release a process's fcntl lock on it. */
 static bool is_own(const char *name)
 {
     return *own_path && owner == getpid() && strcmp(strrchr(own_path, '/') + 1, name) == 0;
@@ -93,9 +93,9 @@ void ingot_beacon_light(void)
 
 void ingot_beacon_disown(void)
 {
-    if (ingot_beacon != &unseen)
+    if (ingot_beacon != &private_page)
         munmap(ingot_beacon, sizeof *ingot_beacon);
-    ingot_beacon = &unseen;
+    ingot_beacon = &private_page;
 }
 
 __attribute__((destructor)) static void remove_own_file(void)

@@ -28,7 +28,7 @@ void ingot_beacon_light(void);
 void ingot_beacon_disown(void);
 
 /* Calls `visit` for each other live process of this user, with an open file that it must close.
- * Removes the files of the dead. */
+ * Removes the files of processes that have ended. */
 void ingot_beacons_visit(void (*visit)(int64_t pid, int file, void *context), void *context);
 
 #endif

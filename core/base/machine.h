@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 
-/* Of the kind of processor: code that was built under one identity runs wherever that is found. */
+/* A hash of the type of processor. Code built for one machine runs on any with the same hash. */
 extern ingot_hash ingot_machine_identity;
 
 /* Physical memory, or the limit of the process's control group if that is less. /proc and /sys are

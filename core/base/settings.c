@@ -54,7 +54,7 @@ static void trim(const char **start, const char **end)
         --*end;
 }
 
-/* Without the white space and the quotes that a file of variables leaves round it. NULL if it is
+/* Without the white space and the quotes that a .env file may leave around it. NULL if it is
  * unset or empty. */
 static const char *variable(const char *name, setting *room)
 {
@@ -207,6 +207,7 @@ static ingot_error *join(const char *name, const char *head, const char *tail, c
 {
     if (snprintf(out, INGOT_PATH_MAX, "%s%s", head, tail) < INGOT_PATH_MAX)
         return NULL;
+    *out = '\0';
     return ingot_error_new(INGOT_ERROR_VALUE, "%s is longer than %d bytes", name, INGOT_PATH_MAX);
 }
 
@@ -269,9 +270,9 @@ static ingot_error *read_temporary_cache_dir(char *out)
 ingot_error *ingot_read_cache_roots(char out[INGOT_CACHE_ROOTS][INGOT_PATH_MAX])
 {
     *out[0] = *out[1] = *out[2] = '\0';
-    ingot_error *err = read_cache_dir(out[0]);
-    err = err ? err : read_default_cache_dir(out[1]);
-    return err ? err : read_temporary_cache_dir(out[2]);
+    ingot_error_free(read_default_cache_dir(out[1]));
+    ingot_error_free(read_temporary_cache_dir(out[2]));
+    return read_cache_dir(out[0]);
 }
 
 static ingot_error *check_name(const char *name, size_t length)

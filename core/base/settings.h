@@ -34,7 +34,7 @@ typedef struct {
 ingot_error *ingot_settings_read(ingot_settings *out);
 
 /* Where the binding may be cached, best first: `cache_dir`, the default one, and a folder in
- * TMPDIR. The first two may be equal or empty. Needs no ingot_init. */
+ * TMPDIR. They may be equal or empty. Needs no ingot_init. */
 INGOT_API ingot_error *ingot_read_cache_roots(char out[INGOT_CACHE_ROOTS][INGOT_PATH_MAX]);
 
 /* Cuts the next word off a command, which may quote it as for a shell. NULL at the end. */

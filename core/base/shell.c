@@ -27,8 +27,7 @@ static const char DETACH[] = "exec 3<&0; /bin/sh <&3 3<&- & echo $!";
 static void lower_priority(pid_t shell)
 {
 #ifdef SCHED_IDLE
-    /* A merely nice process keeps its core to the end of its slice, while the host's threads wait.
-     */
+    /* With niceness alone, a process keeps its core for a whole time slice. */
     sched_setscheduler(shell, SCHED_IDLE, &(struct sched_param){0});
 #endif
     setpriority(PRIO_PROCESS, (id_t)shell, BACKGROUND_NICENESS);
@@ -130,7 +129,7 @@ static bool receive(const ingot_shell *shell, reply *r, ingot_text *output)
     return got > 0;
 }
 
-/* Gives the commands a moment to go, so that none writes a file after its folder is removed. */
+/* Gives the commands a moment to exit, so that none writes a file after its folder is removed. */
 static void kill_all(ingot_shell *shell, ingot_text *output)
 {
     enum { MAX_POLLS = 10 };

@@ -48,7 +48,7 @@ ingot_pair ingot_read_number(ingot_call *c, const ingot_number *number, ingot_dt
 /* A tensor or a number. */
 ingot_pair ingot_read_arg(ingot_call *c, const ingot_arg *arg, ingot_dtype dtype);
 
-/* `value` is complex just if the tensor is. */
+/* `value` is complex if and only if the tensor is. */
 void ingot_write(ingot_call *c, const ingot_tensor *tensor, ingot_pair value);
 
 /* Argument `index`, a number, in the computing type; rounded_option also rounds to a half type. */

@@ -68,7 +68,7 @@ static ingot_value hardtanh_backward(ingot_call *c, const ingot_value *in)
     return where(c, sloped, in[0], constant(c, 0));
 }
 
-/* The last argument is the limit. */
+/* Whether |x| is within the op's last argument, lambd. */
 static ingot_value is_small(ingot_call *c, ingot_value x)
 {
     ingot_require(c, ingot_real(c, c->count - 1) >= 0);
@@ -144,22 +144,23 @@ static ingot_value log_one_plus_exp(ingot_call *c, ingot_value x)
     return apply(c, INGOT_LOG1P, apply(c, INGOT_EXP, x));
 }
 
-/* `beta` is an argument's index. It is nearly always 1, which saves a division. */
-static ingot_value sharpened(ingot_call *c, ingot_opcode primitive, ingot_value x, int beta)
+/* Multiplies or divides by softplus's beta, argument number `beta`. That is nearly always 1, and is
+ * then skipped. */
+static ingot_value apply_beta(ingot_call *c, ingot_opcode primitive, ingot_value x, int beta)
 {
     return ingot_real(c, beta) == 1 ? x : ingot_binary(&c->builder, primitive, x, option(c, beta));
 }
 
 static ingot_value softplus(ingot_call *c, const ingot_value *in)
 {
-    ingot_value x = sharpened(c, INGOT_MUL, in[0], 1);
-    ingot_value smooth = sharpened(c, INGOT_DIV, log_one_plus_exp(c, x), 1);
+    ingot_value x = apply_beta(c, INGOT_MUL, in[0], 1);
+    ingot_value smooth = apply_beta(c, INGOT_DIV, log_one_plus_exp(c, x), 1);
     return where(c, less(c, option(c, 2), x), in[0], smooth);
 }
 
 static ingot_value softplus_backward(ingot_call *c, const ingot_value *in)
 {
-    ingot_value x = sharpened(c, INGOT_MUL, in[1], 2);
+    ingot_value x = apply_beta(c, INGOT_MUL, in[1], 2);
     ingot_value growth = apply(c, INGOT_EXP, x);
     ingot_value smooth = divide(c, mul(c, in[0], growth), one_plus(c, growth));
     return where(c, less(c, option(c, 3), x), in[0], smooth);

@@ -2,7 +2,7 @@
 #include "ops/indexing.h"
 #include "ops/promotion.h"
 
-/* Fewer are copied one by one, and each may then fuse with what computes it. */
+/* cat copies fewer pieces than this one by one, so that each may fuse with what computes it. */
 enum { FEWEST_GATHERED_PIECES = 8 };
 
 static void lower_copy(ingot_call *c)

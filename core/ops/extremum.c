@@ -14,48 +14,51 @@ static ingot_value extreme(ingot_call *c, ingot_opcode primitive, ingot_value x)
     return fold(c, extreme_primitive(c, primitive), x);
 }
 
-/* A NaN is the best if there is one. */
-static ingot_value is_best(ingot_call *c, ingot_value x, ingot_value best)
+/* Whether `x` is the row's extreme. A NaN always is. */
+static ingot_value is_extreme(ingot_call *c, ingot_value x, ingot_value best)
 {
     ingot_value hit = equal(c, x, best);
     return ingot_is_float(c->dtype) ? either(c, hit, is_nan(c, x)) : hit;
 }
 
-/* The row's length if `hit` holds nowhere. An i32 where that fits, since its fold is quicker. */
-static ingot_value first_place(ingot_call *c, const ingot_fold *rows, ingot_value hit)
+/* The first position where `hit` holds, or else the row's length. It is an i32 where that fits,
+ * which reduces faster. */
+static ingot_value first_position(ingot_call *c, const ingot_fold *rows, ingot_value hit)
 {
     ingot_dtype type = rows->count <= INT32_MAX ? INGOT_I32 : INGOT_I64;
-    ingot_value place = cast(c, ingot_fold_place(c, rows), type);
+    ingot_value position = cast(c, ingot_fold_position(c, rows), type);
     return fold(c, INGOT_MIN,
-                where(c, hit, place, ingot_param_int(&c->builder, type, rows->count)));
+                where(c, hit, position, ingot_param_int(&c->builder, type, rows->count)));
 }
 
-/* `best` with the sign of the element at `place`, the first to equal it, since 0 equals -0. */
-static ingot_value first_best(ingot_call *c, const ingot_fold *rows, ingot_value x,
-                              ingot_value best, ingot_value place)
+/* `best` with the sign of the element at `position`, the first to equal it, since 0 equals -0.
+ */
+static ingot_value first_extreme(ingot_call *c, const ingot_fold *rows, ingot_value x,
+                                 ingot_value best, ingot_value position)
 {
     if (!ingot_is_float(c->dtype))
         return best;
-    ingot_value negative = first_place(c, rows, both(c, is_best(c, x, best), has_sign_bit(c, x)));
+    ingot_value negative =
+        first_position(c, rows, both(c, is_extreme(c, x, best), has_sign_bit(c, x)));
     ingot_value size = apply(c, INGOT_ABS, best);
-    return where(c, equal(c, negative, place), neg(c, size), size);
+    return where(c, equal(c, negative, position), neg(c, size), size);
 }
 
-static void find_extreme(ingot_call *c, bool gives_value, bool gives_place)
+static void find_extreme(ingot_call *c, bool gives_value, bool gives_position)
 {
     ingot_fold rows;
     if (!prepare(c, &rows))
         return;
     ingot_tensor values = gives_value ? ingot_fold_output(c, &rows, c->dtype) : *rows.input;
-    ingot_tensor places = gives_place ? ingot_fold_output(c, &rows, INGOT_I64) : *rows.input;
+    ingot_tensor positions = gives_position ? ingot_fold_output(c, &rows, INGOT_I64) : *rows.input;
     ingot_open_fold(c, &rows);
     ingot_value x = load(c, rows.input);
     ingot_value best = extreme(c, row_primitive(c), x);
-    if (gives_place) {
-        ingot_value place = first_place(c, &rows, is_best(c, x, best));
-        store(c, &places, cast(c, place, INGOT_I64));
+    if (gives_position) {
+        ingot_value position = first_position(c, &rows, is_extreme(c, x, best));
+        store(c, &positions, cast(c, position, INGOT_I64));
         if (gives_value)
-            best = first_best(c, &rows, x, best, place);
+            best = first_extreme(c, &rows, x, best, position);
     }
     if (gives_value)
         store(c, &values, best);
@@ -67,12 +70,12 @@ static void lower_value(ingot_call *c)
     find_extreme(c, true, false);
 }
 
-static void lower_place(ingot_call *c)
+static void lower_position(ingot_call *c)
 {
     find_extreme(c, false, true);
 }
 
-static void lower_value_and_place(ingot_call *c)
+static void lower_value_and_position(ingot_call *c)
 {
     find_extreme(c, true, true);
 }
@@ -90,8 +93,8 @@ static void lower_range(ingot_call *c)
     ingot_value high = extreme(c, INGOT_MAX, x);
     /* Only along a dimension does PyTorch go through the elements in order. */
     if (ingot_find_arg(c, DIM) && ingot_is_float(c->dtype)) {
-        low = first_best(c, &rows, x, low, first_place(c, &rows, is_best(c, x, low)));
-        high = first_best(c, &rows, x, high, first_place(c, &rows, is_best(c, x, high)));
+        low = first_extreme(c, &rows, x, low, first_position(c, &rows, is_extreme(c, x, low)));
+        high = first_extreme(c, &rows, x, high, first_position(c, &rows, is_extreme(c, x, high)));
     }
     store(c, &lows, low);
     store(c, &highs, high);
@@ -103,12 +106,14 @@ const ingot_row ingot_extremum_rows[] = {
     {"min", ARGS(TENSOR), lower_value, ON_REALS, .variant = INGOT_MIN},
     {"amax amax.out", ARGS(TENSOR, DIMS, KEEPDIM), lower_value, ON_REALS, .variant = INGOT_MAX},
     {"amin amin.out", ARGS(TENSOR, DIMS, KEEPDIM), lower_value, ON_REALS, .variant = INGOT_MIN},
-    {"argmax argmax.out", ARGS(TENSOR, OPTIONAL(DIM), KEEPDIM), lower_place, ON_NUMBERS,
+    {"argmax argmax.out", ARGS(TENSOR, OPTIONAL(DIM), KEEPDIM), lower_position, ON_NUMBERS,
      .variant = INGOT_MAX},
-    {"argmin argmin.out", ARGS(TENSOR, OPTIONAL(DIM), KEEPDIM), lower_place, ON_NUMBERS,
+    {"argmin argmin.out", ARGS(TENSOR, OPTIONAL(DIM), KEEPDIM), lower_position, ON_NUMBERS,
      .variant = INGOT_MIN},
-    {"max.dim", ARGS(TENSOR, DIM, KEEPDIM), lower_value_and_place, ON_REALS, .variant = INGOT_MAX},
-    {"min.dim", ARGS(TENSOR, DIM, KEEPDIM), lower_value_and_place, ON_REALS, .variant = INGOT_MIN},
+    {"max.dim", ARGS(TENSOR, DIM, KEEPDIM), lower_value_and_position, ON_REALS,
+     .variant = INGOT_MAX},
+    {"min.dim", ARGS(TENSOR, DIM, KEEPDIM), lower_value_and_position, ON_REALS,
+     .variant = INGOT_MIN},
     {"aminmax", ARGS(TENSOR, OPTIONAL(DIM), KEEPDIM), lower_range, .dtypes = ON_REALS},
     {0},
 };

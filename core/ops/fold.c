@@ -26,7 +26,7 @@ ingot_tensor ingot_fold_output(ingot_call *c, const ingot_fold *fold, ingot_dtyp
     return fold->keepdim ? out : ingot_unsqueeze(&out, fold->dims);
 }
 
-ingot_value ingot_fold_place(ingot_call *c, const ingot_fold *fold)
+ingot_value ingot_fold_position(ingot_call *c, const ingot_fold *fold)
 {
     int64_t strides[INGOT_MAX_RANK] = {0};
     for (int d = 0; d < fold->input->rank; d++)

@@ -11,7 +11,7 @@ typedef struct {
     int64_t count; /* of the elements in each row */
 } ingot_fold;
 
-/* Reads the arguments marked R or X, and K. Without dimensions, all are reduced. */
+/* Reads the DIMS or DIM argument, and KEEPDIM. Without dimensions, all are reduced. */
 ingot_fold ingot_fold_of(ingot_call *c);
 
 /* The next result, viewed with size 1 in the reduced dimensions. */
@@ -27,7 +27,7 @@ static inline ingot_value average(ingot_call *c, ingot_value x, int64_t count)
     return divide(c, total(c, x), parameter(c, (double)count));
 }
 
-/* i64: the point's place in its row, flattened. */
-ingot_value ingot_fold_place(ingot_call *c, const ingot_fold *fold);
+/* i64: the point's position in its row, flattened. */
+ingot_value ingot_fold_position(ingot_call *c, const ingot_fold *fold);
 
 #endif

@@ -1,4 +1,4 @@
-/* gather.c: ops that read elements at computed places. */
+/* gather.c: ops that read elements at computed positions. */
 #include "ops/indexing.h"
 
 static void write_gathered(ingot_call *c, const ingot_tensor *out, const ingot_tensor *source,
@@ -126,15 +126,15 @@ bool ingot_gather_pieces(ingot_call *c, const ingot_tensor *out, const ingot_arg
     int64_t spare_bytes = (int64_t)ingot_buffer_size(source.buffer) - ingot_tensor_end(&source);
     int64_t starts = spare_bytes / ingot_dtype_size(source.dtype) + 1;
 
-    ingot_tensor first_place = ingot_narrow(out, dim, 0, source.sizes[dim]);
-    ingot_tensor places = ingot_unsqueeze(&first_place, 1);
-    places.sizes[0] = pieces->count;
-    places.strides[0] = source.sizes[dim] * out->strides[dim];
-    table = ingot_along(&table, 0, places.rank);
-    ingot_open(c, &places, 0);
+    ingot_tensor first_position = ingot_narrow(out, dim, 0, source.sizes[dim]);
+    ingot_tensor positions = ingot_unsqueeze(&first_position, 1);
+    positions.sizes[0] = pieces->count;
+    positions.strides[0] = source.sizes[dim] * out->strides[dim];
+    table = ingot_along(&table, 0, positions.rank);
+    ingot_open(c, &positions, 0);
     ingot_value offset =
         ingot_index(&c->builder, load(c, &table), starts, ingot_part_count(&source));
-    write_gathered(c, &places, &source, offset);
+    write_gathered(c, &positions, &source, offset);
     ingot_close(c);
     return true;
 }

@@ -23,11 +23,11 @@ static bool line_in_range(const range_check *check, int64_t start, int64_t count
 static bool all_in_range(const range_check *check, const ingot_tensor *index)
 {
     /* The longest dimension is the inner loop, and repeated elements are seen once. */
-    unsigned idle = 0;
+    unsigned broadcast = 0;
     int longest = 0;
     for (int d = 0; d < index->rank; d++)
-        idle |= (unsigned)(index->strides[d] == 0) << d;
-    ingot_tensor view = ingot_squeeze(index, idle);
+        broadcast |= (unsigned)(index->strides[d] == 0) << d;
+    ingot_tensor view = ingot_squeeze(index, broadcast);
     if (view.rank == 0)
         return line_in_range(check, 0, 1, 0);
     for (int d = 0; d < view.rank; d++)
@@ -62,21 +62,21 @@ static ingot_axis axis_of(const ingot_tensor *tensor, int dim)
     return (ingot_axis){tensor->sizes[dim], tensor->strides[dim]};
 }
 
-/* Replaces the dimensions `indexed` of `tensor` by those of `shape`, put at `place`, and aligns the
- * indices with them. */
+/* Replaces the dimensions `indexed` of `tensor` by those of `shape`, put at `position`, and aligns
+ * the indices with them. */
 static bool splice(ingot_call *c, ingot_indexing *out, const ingot_tensor *tensor, unsigned indexed,
-                   const ingot_tensor *shape, int place)
+                   const ingot_tensor *shape, int position)
 {
     ingot_tensor rest = ingot_squeeze(tensor, indexed);
     if (!ingot_require(c, rest.rank + shape->rank <= INGOT_MAX_RANK))
         return false;
-    out->dims = ingot_first_dims(shape->rank) << place;
+    out->dims = ingot_first_dims(shape->rank) << position;
     out->picked = ingot_unsqueeze(&rest, out->dims);
     for (int d = 0; d < shape->rank; d++)
-        out->picked.sizes[place + d] = shape->sizes[d];
+        out->picked.sizes[position + d] = shape->sizes[d];
     for (int i = 0; i < out->count; i++) {
         ingot_tensor *index = &out->indices[i];
-        unsigned own = out->dims & ~ingot_first_dims(place + shape->rank - index->rank);
+        unsigned own = out->dims & ~ingot_first_dims(position + shape->rank - index->rank);
         *index = ingot_unsqueeze(index, ingot_first_dims(out->picked.rank) & ~own);
     }
     return true;

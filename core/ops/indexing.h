@@ -9,7 +9,7 @@
 
 typedef struct {
     ingot_tensor picked; /* the shape of what is picked, with stride 0 along `dims` */
-    unsigned dims;       /* that the indices choose along */
+    unsigned dims;       /* the indices choose along these */
     int count;
     ingot_tensor indices[INGOT_MAX_RANK]; /* they broadcast to `picked` */
     ingot_axis axes[INGOT_MAX_RANK];      /* what each of them indexes */
@@ -35,7 +35,7 @@ bool ingot_require_range(ingot_call *c, const ingot_tensor *index, int64_t low, 
 ingot_value ingot_picked_offset(ingot_call *c, const ingot_indexing *indexing);
 
 /* Joins views that differ only in where they start, as a batch of `data[i]` does, in one gather
- * whose plan does not depend on the places. False, with nothing done, for any other pieces. */
+ * whose plan does not depend on the positions. False, with nothing done, for any other pieces. */
 bool ingot_gather_pieces(ingot_call *c, const ingot_tensor *out, const ingot_arg *pieces, int dim);
 
 #endif

@@ -6,7 +6,7 @@
 /* Numbered as at::Reduction. */
 typedef enum { UNREDUCED, MEAN, SUM } reduction;
 
-/* The first integer argument. */
+/* A loss's first integer argument is its reduction. */
 static reduction reduction_of(ingot_call *c)
 {
     int64_t number = ingot_find_arg(c, INTEGER)->number.integer;
@@ -29,8 +29,10 @@ static void lower_pointwise_loss(ingot_call *c)
     }
 }
 
-/* Of a backward op, whose operands are the gradient, the input and the target. */
-static ingot_value chained(ingot_call *c, const ingot_value *in, double factor, ingot_value slope)
+/* The incoming gradient times `factor` and `slope`. A backward op's operands are the gradient, the
+ * input and the target. */
+static ingot_value chain_rule(ingot_call *c, const ingot_value *in, double factor,
+                              ingot_value slope)
 {
     if (reduction_of(c) == MEAN)
         factor /= (double)ingot_numel(&c->args[1].tensor);
@@ -44,20 +46,20 @@ static ingot_value squared_error(ingot_call *c, const ingot_value *in)
 
 static ingot_value squared_error_backward(ingot_call *c, const ingot_value *in)
 {
-    return chained(c, in, 2, sub(c, in[1], in[2]));
+    return chain_rule(c, in, 2, sub(c, in[1], in[2]));
 }
 
 /* Where a loss turns from quadratic to linear: the last argument. */
-static ingot_value knee(ingot_call *c)
+static ingot_value threshold_of(ingot_call *c)
 {
     ingot_require(c, ingot_real(c, c->count - 1) > 0);
     return option(c, c->count - 1);
 }
 
-/* Huber's loss is the smooth L1 loss times the knee. The variant tells that it is the latter. */
+/* Huber's loss is the smooth L1 loss times the threshold. The variant is true for smooth L1. */
 static ingot_value robust_error(ingot_call *c, const ingot_value *in)
 {
-    ingot_value edge = knee(c);
+    ingot_value edge = threshold_of(c);
     ingot_value error = apply(c, INGOT_ABS, sub(c, in[0], in[1]));
     ingot_value near = mul(c, scaled(c, 0.5, error), error);
     ingot_value far = sub(c, error, scaled(c, 0.5, edge));
@@ -68,14 +70,14 @@ static ingot_value robust_error(ingot_call *c, const ingot_value *in)
 
 static ingot_value robust_error_backward(ingot_call *c, const ingot_value *in)
 {
-    ingot_value edge = knee(c);
+    ingot_value edge = threshold_of(c);
     ingot_value slope = clamp(c, sub(c, in[1], in[2]), neg(c, edge), edge);
     if (c->row->variant)
         slope = divide(c, slope, edge);
-    return chained(c, in, 1, slope);
+    return chain_rule(c, in, 1, slope);
 }
 
-/* PyTorch refuses what is no probability, and a kernel cannot, so this computes the tensor now. */
+/* PyTorch refuses values outside [0, 1], and a kernel cannot, so this computes the tensor now. */
 static bool require_probabilities(ingot_call *c, const ingot_tensor *tensor)
 {
     if (!ingot_require(c, ingot_is_in_format(tensor, INGOT_CONTIGUOUS) && ingot_numel(tensor) > 0))

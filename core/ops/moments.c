@@ -25,7 +25,7 @@ static scaling scale_by_peak(ingot_call *c, ingot_value x)
 
 static scaling scale_by_mean(ingot_call *c, ingot_value mean)
 {
-    double root = ldexp(1, (int)float_format(c).bias / 2 + 1); /* of the greatest number */
+    double root = ldexp(1, (int)float_format(c).bias / 2 + 1); /* about sqrt(largest) */
     ingot_value huge = less(c, constant(c, root / 0x1p24), apply(c, INGOT_ABS, mean));
     return (scaling){where(c, huge, constant(c, 1 / root), constant(c, 1)),
                      where(c, huge, constant(c, root), constant(c, 1))};

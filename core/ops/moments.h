@@ -4,8 +4,8 @@
 
 #include "ops/fold.h"
 
-/* How far the sum of squares reaches before it is infinite. Each costs more than the last, so a
- * lowering asks for no more than stock's kernel has. */
+/* How well the sum of squares resists overflow. Each level is slower than the last, so a lowering
+ * asks for no more than stock's kernel has. */
 typedef enum {
     INGOT_RANGE_PLAIN, /* a huge mean's own rounding error may overflow, even among equal elements
                         */
@@ -22,7 +22,7 @@ typedef struct {
 
 ingot_moments ingot_moments_of(ingot_call *c, ingot_value x, int64_t count, ingot_range range);
 
-/* `freedom` is what the squares are divided by. */
+/* Divides the squares by `freedom`, the degrees of freedom. */
 ingot_value ingot_variance(ingot_call *c, const ingot_moments *moments, double freedom);
 ingot_value ingot_standard_deviation(ingot_call *c, const ingot_moments *moments, double freedom);
 

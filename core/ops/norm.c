@@ -8,9 +8,9 @@
 typedef struct {
     enum { BATCH_NORM, LAYER_NORM, GROUP_NORM } kind;
     ingot_tensor input, weight, bias, mean, rstd;
-    unsigned dims;       /* that the statistics are taken over */
-    unsigned shared;     /* that the weight and bias are the same along */
-    ingot_dtype precise; /* of the weight, the bias and the statistics */
+    unsigned dims;       /* the statistics are taken over these */
+    unsigned shared;     /* the weight and bias broadcast along these */
+    ingot_dtype precise; /* the dtype of the weight, the bias and the statistics */
 } norm;
 
 static int64_t row_length(const norm *n)
@@ -101,7 +101,7 @@ static ingot_moments open_forward(ingot_call *c, const norm *n, const ingot_tens
      * in, since the difference could overflow too, and infinity times 0 is NaN. */
     ingot_value overflowed = equal(c, moments.squares, constant(c, HUGE_VAL));
     store_normalised(c, n, out, sub(c, x, unless(c, overflowed, mean)), rstd);
-    /* But for a batch, PyTorch updates a running mean, which turns an infinity into NaN. */
+    /* Except in batch norm, PyTorch updates a running mean, which turns an infinity into NaN. */
     store(c, &n->mean, n->kind == BATCH_NORM ? mean : add(c, mean, sub(c, mean, mean)));
     store(c, &n->rstd, rstd);
     return moments;
@@ -374,9 +374,9 @@ static void lower_layer_norm_backward(ingot_call *c)
     record_backward(c, &n, &grads);
 }
 
-/* Group normalisation, over [sample, group, channel of the group, place] */
+/* Group normalisation, over [sample, group, channel of the group, position] */
 
-enum { SAMPLE, GROUP, CHANNEL, PLACE, GROUPED_RANK };
+enum { SAMPLE, GROUP, CHANNEL, POSITION, GROUPED_RANK };
 
 /* Views a contiguous tensor as the grouped input without `dims`. */
 static ingot_tensor regroup(ingot_call *c, const norm *n, const ingot_tensor *tensor, unsigned dims)
@@ -400,7 +400,7 @@ static ingot_tensor grouped_output(ingot_call *c, const norm *n, const ingot_ten
     return regroup(c, n, &out, dims);
 }
 
-/* From `counts` on, the arguments are the numbers of samples, channels, places and groups. */
+/* From `counts` on, the arguments are the numbers of samples, channels, positions and groups. */
 static bool describe_groups(ingot_call *c, norm *n, int input, int weight, int counts)
 {
     const ingot_tensor *x = &c->args[input].tensor;
@@ -413,8 +413,8 @@ static bool describe_groups(ingot_call *c, norm *n, int input, int weight, int c
     int64_t sizes[] = {x->sizes[0], groups, channels / groups, ingot_integer(c, counts + 2)};
     *n = (norm){.kind = GROUP_NORM,
                 .input = ingot_meta(c, x->dtype, GROUPED_RANK, sizes),
-                .dims = 1U << CHANNEL | 1U << PLACE,
-                .shared = 1U << SAMPLE | 1U << PLACE};
+                .dims = 1U << CHANNEL | 1U << POSITION,
+                .shared = 1U << SAMPLE | 1U << POSITION};
     n->input = regroup(c, n, x, 0);
     n->weight = regroup(c, n, ingot_optional(c, weight), n->shared);
     return choose_dtypes(c, n, input + 1);

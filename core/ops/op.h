@@ -36,12 +36,12 @@ enum {
     CASTS_OUT = 1 << 1,    /* the destination may have any dtype that the result casts to */
     PROMOTES = 1 << 2,     /* the operands' dtypes may differ */
     TO_FLOAT = 1 << 3,     /* integers compute in the default dtype */
-    TO_BOOL = 1 << 4,      /* the result's dtype, where it is not the computing one */
-    TO_REAL = 1 << 5,      /* likewise */
-    TO_COMPLEX = 1 << 6,   /* likewise */
+    TO_BOOL = 1 << 4,      /* the result is bool */
+    TO_REAL = 1 << 5,      /* the result of complex operands is real */
+    TO_COMPLEX = 1 << 6,   /* the result of real operands is complex */
     NO_BOOL = 1 << 7,      /* no operand may be a bool */
     WIDE_SCALAR = 1 << 8,  /* a second operand with one element is not rounded to a half type */
-    SWAPPED = 1 << 9,      /* the second operand has the first say in the result's strides */
+    SWAPPED = 1 << 9,      /* the second operand takes priority for the result's strides */
     LIKE_FIRST = 1 << 10,  /* the result is laid out like the first operand */
     CONTIGUOUS = 1 << 11,  /* the result is contiguous */
     UNBROADCAST = 1 << 12, /* the first operand has the result's shape */
@@ -77,10 +77,10 @@ enum { INGOT_MAX_PARAMETERS = 16, INGOT_OPTIONAL_BIT = 0x80 };
 #define TENSOR_OPTIONS OPTIONAL(SCALAR_TYPE), OPTIONAL(ZERO), OPTIONAL(DEVICE), OPTIONAL(ZERO)
 
 typedef struct {
-    const char *names; /* ATen overloads, between spaces. ATen's spelling tells each one's form */
+    const char *names; /* ATen overloads, between spaces; a name tells if it is in place or `out` */
     uint8_t signature[INGOT_MAX_PARAMETERS]; /* ARGS(the kind of each argument but `out`) */
     void (*lower)(ingot_call *c);
-    unsigned dtypes; /* that it computes in */
+    unsigned dtypes; /* the dtypes that it can compute in */
     unsigned traits;
     ingot_value (*formula)(ingot_call *c, const ingot_value *in);
     ingot_pair (*complex_formula)(ingot_call *c, const ingot_pair *in);

@@ -2,7 +2,7 @@
 #include "ops/convolution.h"
 #include "ops/indexing.h"
 
-/* Counted from the input. */
+/* Argument numbers, counted from the input. */
 enum { INPUT, KERNEL, STRIDE, PADDING, DILATION, CEIL_MODE };
 
 /* A window is unrolled, so that the kernel's vectors run across windows. */
@@ -48,9 +48,9 @@ static bool describe(ingot_call *c, const ingot_arg *args, pooling *p)
 }
 
 /* Where the windows' taps lie along one dimension. One past an edge repeats the edge, which changes
- * neither the maximum nor its place. */
+ * neither the maximum nor its position. */
 typedef struct {
-    ingot_value places[MAX_SIDE];
+    ingot_value positions[MAX_SIDE];
     ingot_value offsets[MAX_SIDE]; /* only where windows overhang */
 } taps;
 
@@ -64,11 +64,11 @@ static taps taps_along(ingot_call *c, const pooling *p, int d)
     ingot_value edge = index_parameter(c, size - 1);
     for (int i = 0; i < p->kernel[d]; i++) {
         ingot_value shift = ingot_const(&c->builder, INGOT_I64, (double)(i - p->padding[d]));
-        line.places[i] = add(c, start, shift);
+        line.positions[i] = add(c, start, shift);
         if (p->overhangs) {
-            line.places[i] = clamp(c, line.places[i], zero, edge);
+            line.positions[i] = clamp(c, line.positions[i], zero, edge);
             line.offsets[i] =
-                ingot_index(&c->builder, line.places[i], size, p->input->strides[dim]);
+                ingot_index(&c->builder, line.positions[i], size, p->input->strides[dim]);
         }
     }
     return line;
@@ -97,7 +97,7 @@ static void lower_max_pool(ingot_call *c)
         return;
     ingot_tensor meta = ingot_like(&p.output, INGOT_I64, p.format);
     ingot_tensor values = ingot_output(c, &p.output);
-    ingot_tensor places = ingot_output(c, &meta);
+    ingot_tensor positions = ingot_output(c, &meta);
 
     ingot_open(c, &meta, 0);
     taps lines[2];
@@ -105,23 +105,23 @@ static void lower_max_pool(ingot_call *c)
         lines[d] = taps_along(c, &p, d);
     ingot_value width = index_parameter(c, p.input->sizes[p.first + 1]);
     ingot_value best = INGOT_NO_VALUE;
-    ingot_value best_place = INGOT_NO_VALUE;
+    ingot_value best_position = INGOT_NO_VALUE;
     for (int row = 0; row < p.kernel[0]; row++) {
-        ingot_value row_start = mul(c, lines[0].places[row], width);
+        ingot_value row_start = mul(c, lines[0].positions[row], width);
         for (int column = 0; column < p.kernel[1]; column++) {
             ingot_value x = read_tap(c, &p, lines, (int[]){row, column});
-            ingot_value place = add(c, row_start, lines[1].places[column]);
+            ingot_value position = add(c, row_start, lines[1].positions[column]);
             if (row > 0 || column > 0) {
                 ingot_value wins = either(c, less(c, best, x), is_nan(c, x));
                 x = where(c, wins, x, best);
-                place = where(c, wins, place, best_place);
+                position = where(c, wins, position, best_position);
             }
             best = x;
-            best_place = place;
+            best_position = position;
         }
     }
     store(c, &values, best);
-    store(c, &places, best_place);
+    store(c, &positions, best_position);
     ingot_close(c);
 }
 
@@ -129,13 +129,13 @@ static void lower_max_pool_backward(ingot_call *c)
 {
     pooling p;
     const ingot_tensor *grad = &c->args[0].tensor;
-    const ingot_tensor *places = &c->args[c->count - 1].tensor;
+    const ingot_tensor *positions = &c->args[c->count - 1].tensor;
     if (!describe(c, c->args + 1, &p) ||
         !ingot_require(c, grad->dtype == c->dtype && ingot_same_shape(grad, &p.output) &&
-                              places->dtype == INGOT_I64 && ingot_same_shape(places, grad)))
+                              positions->dtype == INGOT_I64 && ingot_same_shape(positions, grad)))
         return;
     int64_t area = p.input->sizes[p.first] * p.input->sizes[p.first + 1];
-    if (!ingot_require_range(c, places, 0, area, NULL))
+    if (!ingot_require_range(c, positions, 0, area, NULL))
         return;
     ingot_tensor meta = ingot_like(p.input, c->dtype, p.format);
     ingot_tensor out = ingot_output(c, &meta);
@@ -146,7 +146,8 @@ static void lower_max_pool_backward(ingot_call *c)
     }
     ingot_zero(c, &out);
     ingot_open(c, grad, 3U << p.first);
-    ingot_value offset = ingot_index(&c->builder, load(c, places), area, out.strides[p.first + 1]);
+    ingot_value offset =
+        ingot_index(&c->builder, load(c, positions), area, out.strides[p.first + 1]);
     ingot_scatter(&c->builder, &planes, offset, load(c, grad), true);
     ingot_close(c);
 }

@@ -9,8 +9,9 @@
 
 typedef enum { BOOLEAN, INTEGRAL, FLOATING, COMPLEX } category;
 
-/* An operand of a lower standing counts only if it is of a higher category. */
-typedef enum { PYTHON_NUMBER, ZERO_DIMENSIONAL, DIMENSIONED, STANDING_COUNT } standing;
+/* An operand of a lower priority counts only if its category (bool, integer, float, complex) is
+ * higher. */
+typedef enum { PYTHON_NUMBER, ZERO_DIMENSIONAL, DIMENSIONED, PRIORITY_COUNT } priority;
 
 static category category_of(ingot_dtype dtype)
 {
@@ -63,12 +64,12 @@ static ingot_dtype python_dtype(ingot_dtype dtype)
 ingot_dtype ingot_result_type(const ingot_arg *const *operands, int count)
 {
     /* Bool yields to every dtype, so it also stands for no operand. */
-    ingot_dtype best[STANDING_COUNT] = {INGOT_BOOL, INGOT_BOOL, INGOT_BOOL};
+    ingot_dtype best[PRIORITY_COUNT] = {INGOT_BOOL, INGOT_BOOL, INGOT_BOOL};
     for (int i = 0; i < count; i++) {
         const ingot_arg *operand = operands[i];
         bool is_tensor = operand->kind == INGOT_ARG_TENSOR;
         ingot_dtype dtype = is_tensor ? operand->tensor.dtype : operand->number.dtype;
-        standing rank = is_tensor && operand->tensor.rank ? DIMENSIONED : ZERO_DIMENSIONAL;
+        priority rank = is_tensor && operand->tensor.rank ? DIMENSIONED : ZERO_DIMENSIONAL;
         if (!is_tensor && !operand->number.was_tensor) {
             rank = PYTHON_NUMBER;
             dtype = python_dtype(dtype);

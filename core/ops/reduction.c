@@ -118,7 +118,8 @@ enum { TAKES_ROOT = 1, WITH_MEAN = 2 };
 static ingot_value running_mean(ingot_call *c, const ingot_fold *rows, ingot_value x,
                                 ingot_value mean)
 {
-    ingot_value is_last = equal(c, ingot_fold_place(c, rows), index_parameter(c, rows->count - 1));
+    ingot_value is_last =
+        equal(c, ingot_fold_position(c, rows), index_parameter(c, rows->count - 1));
     return add(c, mean, total(c, unless(c, is_last, sub(c, x, x))));
 }
 

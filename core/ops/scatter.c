@@ -1,4 +1,4 @@
-/* scatter.c: ops that write or add to elements at computed places. */
+/* scatter.c: ops that write or add to elements at computed positions. */
 #include "ops/indexing.h"
 
 enum { REPLACES, ACCUMULATES };
@@ -38,7 +38,7 @@ static ingot_tensor start_from_self(ingot_call *c, ingot_format format)
     return out;
 }
 
-/* Where the terms are gathered. A half type would soon stop growing, so it is summed in float32. */
+/* The tensor to scatter into. A sum in a half type soon stops growing, so it is made in float32. */
 static ingot_tensor open_sums(ingot_call *c, const ingot_tensor *out)
 {
     if (c->row->variant != ACCUMULATES || !ingot_is_half(out->dtype))
@@ -98,17 +98,17 @@ static void lower_scatter_slices(ingot_call *c)
 /* The only index in the list, if it is a mask of the dimensions that it stands for. */
 static bool find_mask(const ingot_tensor *self, const ingot_arg *list, ingot_tensor *out)
 {
-    int place = list->count - 1;
-    for (int i = 0; i < place; i++)
+    int position = list->count - 1;
+    for (int i = 0; i < position; i++)
         if (list->list[i].kind != INGOT_ARG_NONE)
             return false;
-    if (place < 0 || list->list[place].kind != INGOT_ARG_TENSOR)
+    if (position < 0 || list->list[position].kind != INGOT_ARG_TENSOR)
         return false;
-    const ingot_tensor *mask = &list->list[place].tensor;
-    if (mask->dtype != INGOT_BOOL || mask->rank == 0 || place + mask->rank > self->rank ||
-        !ingot_has_shape(mask, mask->rank, self->sizes + place))
+    const ingot_tensor *mask = &list->list[position].tensor;
+    if (mask->dtype != INGOT_BOOL || mask->rank == 0 || position + mask->rank > self->rank ||
+        !ingot_has_shape(mask, mask->rank, self->sizes + position))
         return false;
-    unsigned covered = ingot_first_dims(mask->rank) << place;
+    unsigned covered = ingot_first_dims(mask->rank) << position;
     *out = ingot_unsqueeze(mask, ingot_first_dims(self->rank) & ~covered);
     return true;
 }

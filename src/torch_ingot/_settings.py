@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def text(name: str) -> str:
-    """Without the white space and the quotes that a file of variables leaves round it."""
+    """Without the white space and the quotes that a .env file may leave around it."""
     value = os.environ.get(name, "").strip()
     quoted = re.fullmatch(r""""([^"]*)"|'([^']*)'""", value)
     return quoted[0][1:-1].strip() if quoted else value

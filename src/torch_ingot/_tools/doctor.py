@@ -104,7 +104,10 @@ def _check_settings() -> Check:
 
 
 def _check_cache() -> Check:
-    root = _cache.roots()[0]
+    try:
+        root = _cache.roots()[0]
+    except SetupError as error:
+        return Check("cache", "failed", str(error), "correct that variable, or unset it")
     try:
         with _cache.locked(root / _cache.BINDINGS):
             return Check("cache", "ok", str(root), facts={"path": str(root)})

@@ -15,8 +15,7 @@ struct Range {
     ingot_buffer *buffer;
     char *start; // faults when touched
     char *real;  // the buffer's bytes, once they have been exposed
-    // Of those bytes, if they are shared memory. Freeing it may need Python's lock, so libingot
-    // cannot be the one to do it.
+    // Owns those bytes if they are shared memory. Freeing it may need the GIL, so libingot cannot.
     c10::Storage owner;
 };
 

@@ -23,48 +23,48 @@ struct Policy {
 constexpr Policy cuda_policy{DispatchKey::AutocastCUDA, c10::kCUDA};
 constexpr Policy cpu_policy{DispatchKey::AutocastCPU, c10::kCPU};
 
-// One run of a rule.
-struct Setting {
+// The context of one run of a rule.
+struct RuleContext {
     c10::DeviceType device;
     internals::LocalDispatchKeySet keys; // for the ops that the rule calls
 };
 
 struct StandIn final : c10::TensorImpl {
-    StandIn(const at::Tensor &tensor, Setting setting)
+    StandIn(const at::Tensor &tensor, RuleContext context)
         : TensorImpl(c10::DispatchKeySet(internals::wrapper_key), tensor.dtype(),
-                     c10::Device(setting.device, 0)),
-          real(tensor), setting(setting)
+                     c10::Device(context.device, 0)),
+          real(tensor), context(context)
     {
         if (is_plain(tensor) && !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides())
             set_sizes_and_strides(tensor.sizes(), tensor.strides());
     }
 
     at::Tensor real;
-    Setting setting;
+    RuleContext context;
 };
 
-void put_stand_ins(std::span<c10::IValue> values, Setting setting)
+void put_stand_ins(std::span<c10::IValue> values, RuleContext context)
 {
     for (c10::IValue &value : values)
         convert_tensors(value, [&](const at::Tensor &tensor) {
-            return tensor.is_privateuseone() ? internals::make_tensor<StandIn>(tensor, setting)
+            return tensor.is_privateuseone() ? internals::make_tensor<StandIn>(tensor, context)
                                              : tensor;
         });
 }
 
-// Returns the setting of the stand-ins, if there were any.
-Setting remove_stand_ins(std::span<c10::IValue> values)
+// Returns the context of the stand-ins, if there were any.
+RuleContext remove_stand_ins(std::span<c10::IValue> values)
 {
-    Setting setting{c10::kCUDA, internals::tls_local_dispatch_key_set()};
+    RuleContext context{c10::kCUDA, internals::tls_local_dispatch_key_set()};
     for (c10::IValue &value : values)
         convert_tensors(value, [&](const at::Tensor &tensor) {
             if (!tensor.key_set().has(internals::wrapper_key))
                 return tensor;
             const auto &stand_in = *static_cast<StandIn *>(tensor.unsafeGetTensorImpl());
-            setting = stand_in.setting;
+            context = stand_in.context;
             return stand_in.real;
         });
-    return setting;
+    return context;
 }
 
 // The kernel of every op that a rule calls with a stand-in.
@@ -72,11 +72,11 @@ void call_with_real_tensors(const c10::OperatorHandle &op, Stack *stack)
 {
     static const auto cast = find_op("to.dtype");
     const std::span<c10::IValue> values = last(*stack, op.schema().arguments().size());
-    const Setting setting = remove_stand_ins(values);
+    const RuleContext context = remove_stand_ins(values);
     for (c10::IValue &value : values)
-        if (value.isDevice() && value.toDevice() == c10::Device(setting.device, 0))
+        if (value.isDevice() && value.toDevice() == c10::Device(context.device, 0))
             value = the_device();
-    const internals::ForceDispatchKeyGuard keys(setting.keys);
+    const internals::ForceDispatchKeyGuard keys(context.keys);
     if (op == cast && values[0].toTensor().scalar_type() == c10::kFloat && !values[3].toBool()) {
         // PyTorch casts a weight once for each autocast region, but knows only the real tensor.
         values[0] =
@@ -85,7 +85,7 @@ void call_with_real_tensors(const c10::OperatorHandle &op, Stack *stack)
     } else {
         op.callBoxed(stack);
     }
-    put_stand_ins(last(*stack, op.schema().returns().size()), setting);
+    put_stand_ins(last(*stack, op.schema().returns().size()), context);
 }
 
 bool has_rule(const c10::OperatorHandle &op, Policy policy)
@@ -102,7 +102,7 @@ void run_rule(const c10::OperatorHandle &op, Policy policy, Stack *stack)
     const auto restore =
         c10::make_scope_exit([&] { internals::set_autocast_dtype(policy.device, own_dtype); });
     internals::set_autocast_dtype(policy.device, internals::get_autocast_dtype(device_type));
-    // These outrank the stand-ins, and would trace them.
+    // These keys come before the stand-ins' key, and would trace the stand-ins.
     const internals::ExcludeDispatchKeyGuard unseen(
         c10::DispatchKeySet({DispatchKey::PreDispatch, DispatchKey::PythonDispatcher}));
     op.callBoxedForDispatchKey(policy.key, *stack);

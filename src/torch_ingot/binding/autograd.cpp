@@ -62,7 +62,7 @@ void start_autograd_without_threads()
         hidden.push_back(&guard == &guards[0] ? guard.load() : guard.exchange(nullptr));
     try {
         internals::Engine::get_default_engine().initialize_device_threads_pool();
-    } catch (const c10::Error &) { // NOLINT(bugprone-empty-catch): backward() will say it again
+    } catch (const c10::Error &) { // NOLINT(bugprone-empty-catch): backward() will raise it again
         // This is the child of a process that had started the threads.
     }
     for (size_t type = 0; type < hidden.size(); type++)

@@ -1,4 +1,4 @@
-// bernoulli.cpp: lends the CPU generator's state to libingot, which draws the same masks sooner.
+// bernoulli.cpp: passes the CPU generator's state to libingot, which draws the same masks faster.
 #include "fallback.h"
 #include "generator.h"
 #include "registration.h"

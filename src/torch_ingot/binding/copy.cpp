@@ -1,7 +1,7 @@
 // copy.cpp: moving values onto the device, off it, and within it.
 #include "fallback.h"
+#include "host_views.h"
 #include "layouts.h"
-#include "loan.h"
 #include "lowered.h"
 #include "numbers.h"
 #include "observe.h"
@@ -72,7 +72,7 @@ bool is_run_of_bytes(const at::Tensor &tensor)
                tensor.storage().nbytes();
 }
 
-// For a small transfer, a loan and PyTorch's copy cost far more than moving the bytes.
+// For a small transfer, host views and PyTorch's copy cost far more than moving the bytes.
 bool transfer_bytes(const at::Tensor &target, const at::Tensor &source, ingot_access access)
 {
     constexpr size_t most_bytes = 64 << 10;
@@ -93,9 +93,9 @@ void copy_on_host(const at::Tensor &target, const at::Tensor &source, ingot_acce
 {
     if (transfer_bytes(target, source, access))
         return;
-    Loan loan;
-    const at::Tensor from = source.is_privateuseone() ? loan.lend(source, INGOT_READ) : source;
-    const at::Tensor to = target.is_privateuseone() ? loan.lend(target, access) : target;
+    HostViews views;
+    const at::Tensor from = source.is_privateuseone() ? views.to_host(source, INGOT_READ) : source;
+    const at::Tensor to = target.is_privateuseone() ? views.to_host(target, access) : target;
     const internals::ExcludeDispatchKeyGuard done_already(
         c10::autograd_dispatch_keyset_with_ADInplaceOrView);
     to.copy_(from);
@@ -128,7 +128,7 @@ c10::Scalar read_scalar(const at::Tensor &self)
     const auto dtype = dtype_of(self.scalar_type());
     const size_t offset = self.storage_offset() * self.itemsize();
     if (!dtype || self.numel() == 0 || offset + self.itemsize() > self.storage().nbytes())
-        return Loan().lend(self, INGOT_READ).item();
+        return HostViews().to_host(self, INGOT_READ).item();
     return load_scalar(map_storage(storage_of(self), INGOT_READ) + offset, *dtype);
 }
 
@@ -137,7 +137,7 @@ c10::Scalar read_scalar(const at::Tensor &self)
 void register_copies()
 {
     add_function<copy_from>("_copy_from");
-    // Otherwise PyTorch resolves these bits first, by a copy, without end.
+    // Otherwise PyTorch resolves these bits first, by a copy, which recurses for ever.
     for (const auto key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
         add_kernel("_copy_from", key, c10::KernelFunction::makeFallthrough());
     add_function<read_scalar>("_local_scalar_dense");

@@ -2,8 +2,8 @@
 #include "fallback.h"
 #include "generator.h"
 #include "host_memory.h"
+#include "host_views.h"
 #include "layouts.h"
-#include "loan.h"
 #include "observe.h"
 #include "registration.h"
 #include "table_mutex.h"
@@ -39,13 +39,13 @@ bool may_stay_on_host(const at::Tensor &tensor, const c10::FunctionSchema &schem
 // What one call's arguments have shown so far.
 struct Placement {
     bool on_device = false;
-    c10::Device stranger = the_device(); // of a tensor that should be on the device
-    const c10::Argument *stranger_argument = nullptr;
+    c10::Device wrong_device = the_device(); // of a tensor that should be on the device
+    const c10::Argument *misplaced_argument = nullptr;
     bool results_elsewhere = false;
 };
 
-void lend_argument(c10::IValue &value, const c10::FunctionSchema &schema,
-                   const c10::Argument &argument, Loan &loan, Placement &placement)
+void view_argument(c10::IValue &value, const c10::FunctionSchema &schema,
+                   const c10::Argument &argument, HostViews &views, Placement &placement)
 {
     if (value.isGenerator()) {
         value = host_generator(value.toGenerator());
@@ -59,15 +59,16 @@ void lend_argument(c10::IValue &value, const c10::FunctionSchema &schema,
     convert_tensors(value, [&](const at::Tensor &tensor) {
         if (tensor.is_privateuseone()) {
             placement.on_device = true;
-            at::Tensor twin = loan.lend(tensor, is_updated(argument) ? INGOT_UPDATE : INGOT_READ);
+            at::Tensor view =
+                views.to_host(tensor, is_updated(argument) ? INGOT_UPDATE : INGOT_READ);
             // Some kernels save what their backward pass needs only when they see this.
-            if (tensor.requires_grad() && !twin.is_inference() && !is_updated(argument))
-                twin.set_requires_grad(true);
-            return twin;
+            if (tensor.requires_grad() && !view.is_inference() && !is_updated(argument))
+                view.set_requires_grad(true);
+            return view;
         }
         if (!may_stay_on_host(tensor, schema, argument)) {
-            placement.stranger = tensor.device();
-            placement.stranger_argument = &argument;
+            placement.wrong_device = tensor.device();
+            placement.misplaced_argument = &argument;
         }
         return tensor;
     });
@@ -139,22 +140,23 @@ void run_on_host(const c10::OperatorHandle &op, Stack *stack)
     const c10::FunctionSchema &schema = op.schema();
     const internals::ExcludeDispatchKeyGuard done_already(
         c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset);
-    Loan loan;
+    HostViews views;
     Placement placement;
     const std::span<c10::IValue> values = last(*stack, schema.arguments().size());
     for (size_t i = 0; i < values.size(); i++)
-        lend_argument(values[i], schema, schema.arguments()[i], loan, placement);
-    if (placement.on_device && placement.stranger_argument)
-        check_on_device(placement.stranger, op, *placement.stranger_argument);
+        view_argument(values[i], schema, schema.arguments()[i], views, placement);
+    if (placement.on_device && placement.misplaced_argument)
+        check_on_device(placement.wrong_device, op, *placement.misplaced_argument);
 
     const HostMemoryLimit limit(true);
     const DeviceDraws draws(op, stack);
     call_fallback(op, stack);
 
-    loan.settle();
+    views.write_back();
     if (placement.on_device && !placement.results_elsewhere)
         for (c10::IValue &result : last(*stack, schema.returns().size()))
-            convert_tensors(result, [&](const at::Tensor &tensor) { return loan.take(tensor); });
+            convert_tensors(result,
+                            [&](const at::Tensor &tensor) { return views.to_device(tensor); });
 }
 
 bool is_updated(const c10::Argument &argument)

@@ -17,7 +17,7 @@ c10::intrusive_ptr<c10::TensorImpl> state_of(at::Generator host)
     return host.unsafeGetGeneratorImpl()->get_state();
 }
 
-// A GPU's generator counts its way through the stream of a seed.
+// The state of a GPU's generator: a seed, and an offset into that seed's stream.
 struct Position {
     uint64_t seed, offset;
 };
@@ -38,8 +38,8 @@ std::optional<Position> read_gpu_state(const c10::TensorImpl &state)
     return position;
 }
 
-// The GPU's numbers cannot be had, so each position starts a stream of its own. A resumed run then
-// repeats itself, and does not repeat the draws of its first steps.
+// The GPU's numbers cannot be reproduced, so each position starts a stream of its own. A resumed
+// run then is reproducible, and does not repeat the draws of its first steps.
 void move_to(at::CPUGeneratorImpl &host, Position position)
 {
     constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15; // the twister takes only 32 bits

@@ -39,7 +39,7 @@ Role role_of(const c10::Argument &argument)
     return argument.name() == "pin_memory" ? Role::pin_memory : Role::input;
 }
 
-// Each `describe` returns false for what libingot cannot be told.
+// Each `describe` returns false for an argument that ingot_arg cannot express.
 
 bool describe(std::optional<ingot_number> number, ingot_arg &out)
 {

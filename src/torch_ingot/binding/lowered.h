@@ -13,7 +13,7 @@ class Lowering
     Lowering(int id, const c10::FunctionSchema &schema);
 
     // Replaces the arguments at the top of the stack by the results, unless libingot declines or
-    // cannot be told of an argument. Indices on the host may have been uploaded even then.
+    // has no form for an argument. Indices on the host may have been uploaded even then.
     bool record(Stack &stack) const;
 
     enum class Role : uint8_t { input, written, indices, dtype, integers, pin_memory };

@@ -1,4 +1,4 @@
-// pinned.h: "pinned" host memory. It is ordinary memory that remembers having been asked for.
+// pinned.h: "pinned" host memory. It is ordinary memory, tracked so that is_pinned() is true.
 #pragma once
 
 #include <c10/core/Allocator.h>

@@ -1,7 +1,7 @@
 // snapshot.cpp: see snapshot.h.
 #include "snapshot.h"
 #include "fallback.h"
-#include "loan.h"
+#include "host_views.h"
 #include "observe.h"
 #include "program_line.h"
 
@@ -62,7 +62,8 @@ at::Tensor Snapshot::restore(bool widened) const
         return values;
     const c10::ScalarType type = values.scalar_type();
     at::Tensor tensor = internals::empty_strided_cpu(sizes, strides, widened ? widen(type) : type);
-    without_broadcasts(tensor).copy_(values.is_cpu() ? values : Loan().lend(values, INGOT_READ));
+    without_broadcasts(tensor).copy_(values.is_cpu() ? values
+                                                     : HostViews().to_host(values, INGOT_READ));
     return tensor;
 }
 

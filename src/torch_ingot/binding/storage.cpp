@@ -171,7 +171,7 @@ void share_storage(c10::StorageImpl &storage, c10::Storage host)
                              ingot_buffer_size(range()->buffer) == host.nbytes();
     if (owns_buffer) {
         run_to_completion([&] { return ingot_buffer_move(range()->buffer, host.mutable_data()); });
-    } else { // it is empty, or a window on another storage
+    } else { // it is empty, or a view of part of another storage
         if (storage.nbytes())
             std::memcpy(host.mutable_data(), map_storage(storage, INGOT_READ), host.nbytes());
         ingot_buffer *buffer = nullptr;

@@ -1,8 +1,8 @@
 // verify.cpp: see verify.h.
 #include "verify.h"
+#include "findings.h"
 #include "host_memory.h"
 #include "interrupt.h"
-#include "judge.h"
 #include "layouts.h"
 #include "table_mutex.h"
 
@@ -21,22 +21,22 @@ constexpr size_t most_unchecked_calls = 512;
 constexpr size_t most_unchecked_bytes = size_t{64} << 20;
 
 // Under table_mutex().
-struct Ledger {
+struct Verifier {
     std::vector<Call> unchecked;
     size_t unchecked_bytes = 0;
     VerifiedCounts counts = {};
     std::string first_finding;
-    pid_t finder = 0; // a forked child is not to blame for what its parent found
+    pid_t finding_pid = 0; // so that a forked child does not fail for its parent's finding
 };
 
 // While it lives, this thread's ops are not verified, nor seen by autograd, autocast or any mode.
-class Unseen
+class VerifierScope
 {
   public:
-    Unseen() = default;
-    Unseen(const Unseen &) = delete;
-    Unseen &operator=(const Unseen &) = delete;
-    ~Unseen()
+    VerifierScope() = default;
+    VerifierScope(const VerifierScope &) = delete;
+    VerifierScope &operator=(const VerifierScope &) = delete;
+    ~VerifierScope()
     {
         inside_verifier = was_inside;
     }
@@ -88,7 +88,7 @@ std::optional<Call> capture(const c10::OperatorHandle &op, Stack &stack,
     const Stack arguments(top.begin(), top.end());
     std::optional<Call> call;
     try {
-        const Unseen unseen;
+        const VerifierScope scope;
         if (can_copy(arguments) && !has_no_values(op))
             call.emplace(op, stack);
     } catch (const std::exception &) {
@@ -98,7 +98,7 @@ std::optional<Call> capture(const c10::OperatorHandle &op, Stack &stack,
         return std::nullopt;
     const std::span<c10::IValue> results = last(stack, schema.returns().size());
     try {
-        const Unseen unseen;
+        const VerifierScope scope;
         if (!can_copy(results))
             return std::nullopt;
         visit_outputs(schema, arguments, results,
@@ -113,29 +113,29 @@ std::optional<Call> capture(const c10::OperatorHandle &op, Stack &stack,
 {
     {
         const std::lock_guard lock(table_mutex());
-        if (Ledger &ledger = immortal<Ledger>(); ledger.finder != getpid()) {
-            ledger.first_finding = finding;
-            ledger.finder = getpid();
+        if (Verifier &verifier = immortal<Verifier>(); verifier.finding_pid != getpid()) {
+            verifier.first_finding = finding;
+            verifier.finding_pid = getpid();
         }
     }
     C10_THROW_ERROR(Error, finding);
 }
 
-// A NaN that came with the data may be meant, so it is worth a word but not a stop.
+// A NaN that came with the data may be meant, so it gets a warning and not an error.
 std::string find_made_nan(const Call &call)
 {
-    static std::atomic_flag has_said;
+    static std::atomic_flag has_warned;
     std::string finding = find_nan(call);
     if (finding.empty() || !was_given_nan(call))
         return finding;
-    if (!has_said.test_and_set())
+    if (!has_warned.test_and_set())
         std::fprintf(stderr, "ingot: %s\n  No op on the device made it, so the program goes on.\n",
                      finding.c_str());
     return "";
 }
 
-// Empty also if it cannot be checked: its value failed, which the program will hear of, or stock
-// has no kernel for it in that precision.
+// Empty also if it cannot be checked: its value failed, which the program will get as an error, or
+// stock has no kernel for it in that precision.
 std::string examine(const Call &call)
 {
     try {
@@ -145,7 +145,7 @@ std::string examine(const Call &call)
         if (finding.empty() && verify_mode == Verify::nan)
             finding = find_made_nan(call);
         const std::lock_guard lock(table_mutex());
-        immortal<Ledger>().counts.checked++;
+        immortal<Verifier>().counts.checked++;
         return finding;
     } catch (const std::exception &) {
         return "";
@@ -162,27 +162,28 @@ size_t bytes_of(const Call &call)
 }
 
 // Returns whether it is time to check.
-bool enter(Call call)
+bool add_unchecked(Call call)
 {
     const size_t most_bytes = std::min(most_unchecked_bytes, ingot_memory_limit() / 8);
     const size_t bytes = bytes_of(call);
     const std::lock_guard lock(table_mutex());
-    Ledger &ledger = immortal<Ledger>();
-    ledger.unchecked.push_back(std::move(call));
-    ledger.unchecked_bytes += bytes;
-    return ledger.unchecked.size() >= most_unchecked_calls || ledger.unchecked_bytes >= most_bytes;
+    Verifier &verifier = immortal<Verifier>();
+    verifier.unchecked.push_back(std::move(call));
+    verifier.unchecked_bytes += bytes;
+    return verifier.unchecked.size() >= most_unchecked_calls ||
+           verifier.unchecked_bytes >= most_bytes;
 }
 
 bool has_unchecked_calls()
 {
     const std::lock_guard lock(table_mutex());
-    return !immortal<Ledger>().unchecked.empty();
+    return !immortal<Verifier>().unchecked.empty();
 }
 
 // Returns only an interruption. The program gets any other error when it reads the result.
 ingot_error *synchronize_quietly()
 {
-    const Unseen unseen;
+    const VerifierScope scope;
     const InterruptScope interruptible(OnInterrupt::run_handlers);
     ingot_error *error = ingot_synchronize();
     if (error && ingot_error_get_kind(error) == INGOT_ERROR_INTERRUPTED)
@@ -193,7 +194,7 @@ ingot_error *synchronize_quietly()
 
 void exit_with_failure()
 {
-    if (immortal<Ledger>().finder != getpid())
+    if (immortal<Verifier>().finding_pid != getpid())
         return;
     std::fflush(nullptr);
     _exit(1);
@@ -215,9 +216,9 @@ bool record_for_checking(int id, Stack &stack, c10::function_ref<bool()> record)
     std::optional<Call> call = capture(*op, stack, run);
     if (recorded && !has_no_values(*op)) {
         const std::lock_guard lock(table_mutex());
-        immortal<Ledger>().counts.recorded++;
+        immortal<Verifier>().counts.recorded++;
     }
-    if (call && enter(std::move(*call)))
+    if (call && add_unchecked(std::move(*call)))
         check_recorded_ops();
     return recorded;
 }
@@ -231,10 +232,10 @@ void check_recorded_ops()
     std::vector<Call> calls;
     {
         const std::lock_guard lock(table_mutex());
-        calls.swap(immortal<Ledger>().unchecked);
-        immortal<Ledger>().unchecked_bytes = 0;
+        calls.swap(immortal<Verifier>().unchecked);
+        immortal<Verifier>().unchecked_bytes = 0;
     }
-    const Unseen unseen;
+    const VerifierScope scope;
     for (const Call &call : calls)
         if (const std::string finding = examine(call); !finding.empty())
             stop_at(finding);
@@ -247,7 +248,7 @@ void call_watching_for_nan(const c10::OperatorHandle &op, Stack &stack,
         return call();
     check_recorded_ops();
     const std::optional<Call> made = capture(op, stack, [&] { return call(), true; });
-    const Unseen unseen;
+    const VerifierScope scope;
     if (const std::string finding = made ? find_made_nan(*made) : ""; !finding.empty())
         stop_at(finding);
 }
@@ -257,21 +258,21 @@ const std::string &finish_verifying()
     try {
         const InterruptScope uninterrupted(OnInterrupt::ignore);
         check_recorded_ops();
-    } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): the ledger has it
+    } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): first_finding has it
     }
     verify_mode = Verify::off;
-    Ledger &ledger = immortal<Ledger>();
-    if (ledger.finder == getpid())
+    Verifier &verifier = immortal<Verifier>();
+    if (verifier.finding_pid == getpid())
         std::atexit(exit_with_failure);
     else
-        ledger.first_finding.clear();
-    return ledger.first_finding;
+        verifier.first_finding.clear();
+    return verifier.first_finding;
 }
 
 VerifiedCounts verified_counts()
 {
     const std::lock_guard lock(table_mutex());
-    return immortal<Ledger>().counts;
+    return immortal<Verifier>().counts;
 }
 
 } // namespace ingot

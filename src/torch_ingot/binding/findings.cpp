@@ -1,5 +1,5 @@
-// judge.cpp: see judge.h. The tolerances are libingot's.
-#include "judge.h"
+// findings.cpp: see findings.h. The tolerances are libingot's.
+#include "findings.h"
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/view_as_real.h>
@@ -87,11 +87,11 @@ std::string describe_finding(const Call &call, const char *what, size_t output,
 }
 
 // Stock's result in double precision, and how much the rounding of the arguments can change it.
-struct SecondOpinion {
+struct Reference {
     at::Tensor exact, sensitivity;
 };
 
-std::optional<SecondOpinion> ask_again(const Call &call, size_t output, ingot_dtype dtype)
+std::optional<Reference> compute_reference(const Call &call, size_t output, ingot_dtype dtype)
 try {
     constexpr int trials = 4;
     uint64_t seed = 0;
@@ -102,14 +102,14 @@ try {
         ingot_jitter(static_cast<double *>(moved.data_ptr()), moved.numel(), dtype, ++seed);
         real_view(argument).copy_(moved);
     };
-    SecondOpinion opinion{as_doubles(call.replay(true, {}).at(output)), {}};
-    opinion.sensitivity = opinion.exact.new_zeros(opinion.exact.sizes());
+    Reference reference{as_doubles(call.replay(true, {}).at(output)), {}};
+    reference.sensitivity = reference.exact.new_zeros(reference.exact.sizes());
     for (int trial = 0; trial < trials; trial++) {
         const at::Tensor moved = as_doubles(call.replay(true, jitter).at(output));
-        opinion.sensitivity = opinion.sensitivity.fmax(moved.sub(opinion.exact).abs());
+        reference.sensitivity = reference.sensitivity.fmax(moved.sub(reference.exact).abs());
     }
-    return opinion;
-} catch (const std::exception &) { // stock has no such kernel, or refuses the moved arguments
+    return reference;
+} catch (const std::exception &) { // stock has no such kernel, or refuses the perturbed arguments
     return std::nullopt;
 }
 
@@ -127,7 +127,8 @@ void measure_arguments(const Call &call, ingot_comparison &comparison)
     }
 }
 
-// A mask, or an undefined tensor if all is well. Each step costs more, and excuses more.
+// A mask, or an undefined tensor if all is well. Each comparison is slower than the last,
+// and accepts more rounding error.
 at::Tensor wrong_elements(const Call &call, size_t output, const at::Tensor &got,
                           const at::Tensor &stock)
 {
@@ -151,10 +152,10 @@ at::Tensor wrong_elements(const Call &call, size_t output, const at::Tensor &got
     measure_arguments(call, comparison);
     if (agrees())
         return {};
-    if (const auto opinion = ask_again(call, output, comparison.dtype)) {
-        comparison.exact = elements(opinion->exact).data();
-        comparison.sensitivity = elements(opinion->sensitivity).data();
-        if (opinion->exact.sizes() == ours.sizes() && agrees())
+    if (const auto reference = compute_reference(call, output, comparison.dtype)) {
+        comparison.exact = elements(reference->exact).data();
+        comparison.sensitivity = elements(reference->sensitivity).data();
+        if (reference->exact.sizes() == ours.sizes() && agrees())
             return {};
     }
     return got.is_complex() ? marks.any(-1) : marks;

@@ -1,4 +1,5 @@
-// judge.h: whether one call came out as it does on stock PyTorch, and how to say that it did not.
+// findings.h: whether one call came out as it does on stock PyTorch, and how to say that it did
+// not.
 #pragma once
 
 #include "snapshot.h"

@@ -1,5 +1,5 @@
-// loan.cpp: see loan.h.
-#include "loan.h"
+// host_views.cpp: see host_views.h.
+#include "host_views.h"
 #include "interrupt.h"
 #include "layouts.h"
 
@@ -29,7 +29,7 @@ ingot_buffer *copy_to_buffer(const c10::StorageImpl &host)
     return buffer.release();
 }
 
-// Leaves `host` without memory. Any deleter but the CPU allocator's might need Python's lock, which
+// Leaves `host` without memory. Any deleter but the CPU allocator's might need the GIL, which
 // libingot must not wait for, so other memory is copied.
 ingot_buffer *move_to_buffer(c10::StorageImpl &host)
 {
@@ -59,7 +59,7 @@ c10::Storage borrow_storage(const c10::StorageImpl &storage, ingot_access access
             storage.resizable()};
 }
 
-at::Tensor Loan::lend_strided(const at::Tensor &tensor, ingot_access access)
+at::Tensor HostViews::view_strided(const at::Tensor &tensor, ingot_access access)
 {
     const size_t reach = internals::computeStorageNbytes(
         tensor.sizes(), tensor.strides(), tensor.itemsize(), tensor.storage_offset());
@@ -72,34 +72,34 @@ at::Tensor Loan::lend_strided(const at::Tensor &tensor, ingot_access access)
     } else if (access != INGOT_READ) {
         map_storage(storage_of(tensor), access);
     }
-    at::Tensor twin = make_view(host, tensor);
+    at::Tensor view = make_view(host, tensor);
     if (internals::is_zero_tensor(tensor))
-        internals::make_zero_tensor(twin);
-    return twin;
+        internals::make_zero_tensor(view);
+    return view;
 }
 
-at::Tensor Loan::lend(const at::Tensor &tensor, ingot_access access)
+at::Tensor HostViews::to_host(const at::Tensor &tensor, ingot_access access)
 {
     const bool written = access != INGOT_READ;
-    const auto known = twin_numbers.find(tensor.unsafeGetTensorImpl());
-    if (known != twin_numbers.end() && (!written || twins[known->second].written))
-        return twins[known->second].host;
+    const auto known = pair_numbers.find(tensor.unsafeGetTensorImpl());
+    if (known != pair_numbers.end() && (!written || pairs[known->second].written))
+        return pairs[known->second].host;
 
-    const auto lend_member = [&](const at::Tensor &member) { return lend(member, access); };
-    const size_t number = known == twin_numbers.end() ? SIZE_MAX : known->second;
+    const auto view_member = [&](const at::Tensor &member) { return to_host(member, access); };
+    const size_t number = known == pair_numbers.end() ? SIZE_MAX : known->second;
     at::Tensor host =
-        is_plain(tensor) ? lend_strided(tensor, access) : rebuild_from_members(tensor, lend_member);
-    if (number != SIZE_MAX) { // lent before for reading, and now mapped for writing too
-        twins[number].written = true;
-        return twins[number].host;
+        is_plain(tensor) ? view_strided(tensor, access) : rebuild_from_members(tensor, view_member);
+    if (number != SIZE_MAX) { // viewed before for reading, and now mapped for writing too
+        pairs[number].written = true;
+        return pairs[number].host;
     }
-    twin_numbers[tensor.unsafeGetTensorImpl()] = twins.size();
-    twin_numbers[host.unsafeGetTensorImpl()] = twins.size();
-    twins.push_back({tensor, host, written});
+    pair_numbers[tensor.unsafeGetTensorImpl()] = pairs.size();
+    pair_numbers[host.unsafeGetTensorImpl()] = pairs.size();
+    pairs.push_back({tensor, host, written});
     return host;
 }
 
-c10::Storage Loan::device_storage(const at::Tensor &host)
+c10::Storage HostViews::device_storage(const at::Tensor &host)
 {
     c10::Storage &device = counterparts[&storage_of(host)];
     if (!device) {
@@ -112,45 +112,46 @@ c10::Storage Loan::device_storage(const at::Tensor &host)
     return device;
 }
 
-void Loan::settle_strided(const Twin &twin)
+void HostViews::write_back_strided(const Pair &pair)
 {
-    c10::StorageImpl &storage = storage_of(twin.host);
-    c10::TensorImpl &impl = *twin.device.unsafeGetTensorImpl();
-    const c10::Storage device = device_storage(twin.host);
-    if (!device.is_alias_of(twin.device.storage())) {
+    c10::StorageImpl &storage = storage_of(pair.host);
+    c10::TensorImpl &impl = *pair.device.unsafeGetTensorImpl();
+    const c10::Storage device = device_storage(pair.host);
+    if (!device.is_alias_of(pair.device.storage())) {
         impl.set_storage_keep_dtype(device);
     } else if (storage.data_ptr().get_deleter() != release_borrowed) { // the kernel grew it
         replace_buffer(*device.unsafeGetStorageImpl(), move_to_buffer(storage));
         const c10::Storage borrowed = borrow_storage(*device.unsafeGetStorageImpl(), INGOT_READ);
         storage.set_data_ptr_noswap(std::move(borrowed.mutable_data_ptr()));
     }
-    if (twin.host.sizes() != impl.sizes() || twin.host.strides() != impl.strides() ||
-        twin.host.storage_offset() != impl.storage_offset())
-        impl.set_sizes_and_strides(twin.host.sizes(), twin.host.strides(),
-                                   twin.host.storage_offset());
-    internals::copy_lazy_signs(twin.device, twin.host);
+    if (pair.host.sizes() != impl.sizes() || pair.host.strides() != impl.strides() ||
+        pair.host.storage_offset() != impl.storage_offset())
+        impl.set_sizes_and_strides(pair.host.sizes(), pair.host.strides(),
+                                   pair.host.storage_offset());
+    internals::copy_lazy_signs(pair.device, pair.host);
 }
 
-void Loan::settle()
+void HostViews::write_back()
 {
     // A sparse tensor comes after its members.
-    for (const Twin &twin : twins) {
-        if (twin.written && is_plain(twin.device))
-            settle_strided(twin);
-        else if (twin.written)
-            copy_members(twin.device, twin.host, [&](const at::Tensor &t) { return take(t); });
+    for (const Pair &pair : pairs) {
+        if (pair.written && is_plain(pair.device))
+            write_back_strided(pair);
+        else if (pair.written)
+            copy_members(pair.device, pair.host, [&](const at::Tensor &t) { return to_device(t); });
     }
 }
 
-at::Tensor Loan::take(const at::Tensor &result)
+at::Tensor HostViews::to_device(const at::Tensor &result)
 {
     if (!result.is_cpu())
         return result;
-    if (const auto known = twin_numbers.find(result.unsafeGetTensorImpl());
-        known != twin_numbers.end())
-        return twins[known->second].device;
+    if (const auto known = pair_numbers.find(result.unsafeGetTensorImpl());
+        known != pair_numbers.end())
+        return pairs[known->second].device;
     if (!is_plain(result))
-        return rebuild_from_members(result, [&](const at::Tensor &member) { return take(member); });
+        return rebuild_from_members(result,
+                                    [&](const at::Tensor &member) { return to_device(member); });
     if (internals::is_zero_tensor(result))
         return result.new_zeros(result.sizes(), result.options().device(the_device()));
     return make_view(device_storage(result), result);
