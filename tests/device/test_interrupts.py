@@ -8,10 +8,11 @@ import pytest
 from helpers import run_python
 
 PRELUDE = """
-import faulthandler, os, signal, subprocess, threading, pytest, torch, torch_ingot
+import faulthandler, os, signal, subprocess, threading, timeit, pytest, torch, torch_ingot
 
-SIZE, STEPS = 1536, 60
+SIZE = 1536
 x = torch.arange(SIZE * SIZE, dtype=torch.float32).view(SIZE, SIZE)
+STEPS = max(8, int(1.5 / min(timeit.repeat(lambda: x @ x, number=1, repeat=3))))  # for 1.5 s
 shift = torch.eye(SIZE).roll(1, 1).to("ingot")
 
 
