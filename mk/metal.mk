@@ -115,9 +115,10 @@ cross-macos: $(ZIG)
 $(METAL)/torch: | $(VENV_READY)
 	$(INSTALL_MACOS_WHEEL) $@ '$(TORCH)'
 
-# Stricter than the link on a Mac, in that every symbol must be found now.
+# Stricter than the link on a Mac, in that every symbol must be found now. Python's get stubs.
 cross-binding: cross-macos $(METAL)/torch
 	printf '#include "%s"\n' $(wildcard $(PACKAGE)/binding/*.cpp) >$(BUILD)/macos/binding.cpp
+	sed -n 's/);$$/) { __builtin_trap(); }/p' $(PACKAGE)/binding/python_api.h >>$(BUILD)/macos/binding.cpp
 	$(ZIG) c++ $(FOR_MACOS) -std=c++20 -O0 -g0 -fno-sanitize=all -w -DAT_PER_OPERATOR_HEADERS \
 		-I. -Icore/include -isystem $(METAL)/torch/torch/include -shared $(BUILD)/macos/binding.cpp \
 		-L$(METAL)/torch/torch/lib -ltorch_cpu -lc10 $(BUILD)/macos/libingot.dylib \
