@@ -8,10 +8,26 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/machine.h"
-#include "base/setting_names.h"
+#include "base/text.h"
 
 enum { DEFAULT_CACHE_LIMIT = 256 << 20 };
+
+/* Every setting in docs/settings.md. */
+static const char *const names[] = {"INGOT_CACHE_DIR",
+                                    "INGOT_CACHE_LIMIT",
+                                    "INGOT_DEBUG",
+                                    "INGOT_ENGINE",
+                                    "INGOT_GPU_TIMEOUT",
+                                    "INGOT_MEMORY_LIMIT",
+                                    "INGOT_REPORT",
+                                    "INGOT_REPORT_JSON",
+                                    "INGOT_SYNC",
+                                    "INGOT_TIER",
+                                    "INGOT_TRACE",
+                                    "INGOT_VERIFY",
+                                    NULL};
 
 static const char *const engines[] = {"cpu", "metal", "opencl", "auto", NULL};
 static const char *const tiers[] = {"auto", "interpreter", "compiled", NULL};
@@ -38,7 +54,7 @@ static void trim(const char **start, const char **end)
         --*end;
 }
 
-/* Without the white space and the quotes that a file of variables leaves round it. NULL if it is
+/* Without the white space and the quotes that a .env file may leave around it. NULL if it is
  * unset or empty. */
 static const char *variable(const char *name, setting *room)
 {
@@ -191,6 +207,7 @@ static ingot_error *join(const char *name, const char *head, const char *tail, c
 {
     if (snprintf(out, INGOT_PATH_MAX, "%s%s", head, tail) < INGOT_PATH_MAX)
         return NULL;
+    *out = '\0';
     return ingot_error_new(INGOT_ERROR_VALUE, "%s is longer than %d bytes", name, INGOT_PATH_MAX);
 }
 
@@ -226,15 +243,62 @@ static ingot_error *read_folder(const char *name, const char *tail, char *out)
     return join(name, whole, tail, out);
 }
 
+static ingot_error *read_default_cache_dir(char *out)
+{
+#ifdef __APPLE__
+    return read_folder("HOME", "/Library/Caches/ingot", out);
+#else
+    ingot_error *err = read_folder("XDG_CACHE_HOME", "/ingot", out);
+    return err || *out ? err : read_folder("HOME", "/.cache/ingot", out);
+#endif
+}
+
 static ingot_error *read_cache_dir(char *out)
 {
     ingot_error *err = read_folder("INGOT_CACHE_DIR", "", out);
-#ifdef __APPLE__
-    return err || *out ? err : read_folder("HOME", "/Library/Caches/ingot", out);
-#else
-    err = err || *out ? err : read_folder("XDG_CACHE_HOME", "/ingot", out);
-    return err || *out ? err : read_folder("HOME", "/.cache/ingot", out);
-#endif
+    return err || *out ? err : read_default_cache_dir(out);
+}
+
+static ingot_error *read_temporary_cache_dir(char *out)
+{
+    char tail[32];
+    snprintf(tail, sizeof tail, "/ingot-%lu", (unsigned long)geteuid());
+    ingot_error *err = read_folder("TMPDIR", tail, out);
+    return err || *out ? err : join("TMPDIR", "/tmp", tail, out);
+}
+
+ingot_error *ingot_read_cache_roots(char out[INGOT_CACHE_ROOTS][INGOT_PATH_MAX])
+{
+    *out[0] = *out[1] = *out[2] = '\0';
+    ingot_error_free(read_default_cache_dir(out[1]));
+    ingot_error_free(read_temporary_cache_dir(out[2]));
+    return read_cache_dir(out[0]);
+}
+
+static ingot_error *check_name(const char *name, size_t length)
+{
+    char valid[512] = "";
+    for (int i = 0; names[i]; i++) {
+        if (strlen(names[i]) == length && ingot_starts_with(name, names[i]))
+            return NULL;
+        size_t used = strlen(valid);
+        snprintf(valid + used, sizeof valid - used, "%s%s", i ? ", " : "", names[i]);
+    }
+    return ingot_error_new(INGOT_ERROR_VALUE, "unknown setting %.*s; the settings are %s",
+                           (int)length, name, valid);
+}
+
+/* A mistyped variable would otherwise do nothing. */
+static ingot_error *check_names(void)
+{
+    ingot_error *err = NULL;
+    for (char **entry = environ; entry && *entry && !err; entry++) {
+        const char *equals = strchr(*entry, '=');
+        if (equals && equals[1] && ingot_starts_with(*entry, "INGOT_") &&
+            !ingot_starts_with(*entry, "INGOT_TEST_"))
+            err = check_name(*entry, (size_t)(equals - *entry));
+    }
+    return err;
 }
 
 ingot_error *ingot_settings_read(ingot_settings *out)
@@ -244,7 +308,7 @@ ingot_error *ingot_settings_read(ingot_settings *out)
     int sync = 0;
     const char *compiler = variable("CC", &(setting){""});
     int for_the_host = 0;
-    ingot_error *err = ingot_check_setting_names();
+    ingot_error *err = check_names();
     err = err ? err : read_choice("INGOT_REPORT", switches, &for_the_host);
     err = err ? err : read_choice("INGOT_VERIFY", checks, &for_the_host);
     err = err ? err : read_choice("INGOT_ENGINE", engines, &out->engine);

@@ -68,7 +68,7 @@ static ingot_value hardtanh_backward(ingot_call *c, const ingot_value *in)
     return where(c, sloped, in[0], constant(c, 0));
 }
 
-/* The last argument is the limit. */
+/* Whether |x| is within the op's last argument, lambd. */
 static ingot_value is_small(ingot_call *c, ingot_value x)
 {
     ingot_require(c, ingot_real(c, c->count - 1) >= 0);
@@ -144,22 +144,23 @@ static ingot_value log_one_plus_exp(ingot_call *c, ingot_value x)
     return apply(c, INGOT_LOG1P, apply(c, INGOT_EXP, x));
 }
 
-/* `beta` is an argument's index. It is nearly always 1, which saves a division. */
-static ingot_value sharpened(ingot_call *c, ingot_opcode primitive, ingot_value x, int beta)
+/* Multiplies or divides by softplus's beta, argument number `beta`. That is nearly always 1, and is
+ * then skipped. */
+static ingot_value apply_beta(ingot_call *c, ingot_opcode primitive, ingot_value x, int beta)
 {
     return ingot_real(c, beta) == 1 ? x : ingot_binary(&c->builder, primitive, x, option(c, beta));
 }
 
 static ingot_value softplus(ingot_call *c, const ingot_value *in)
 {
-    ingot_value x = sharpened(c, INGOT_MUL, in[0], 1);
-    ingot_value smooth = sharpened(c, INGOT_DIV, log_one_plus_exp(c, x), 1);
+    ingot_value x = apply_beta(c, INGOT_MUL, in[0], 1);
+    ingot_value smooth = apply_beta(c, INGOT_DIV, log_one_plus_exp(c, x), 1);
     return where(c, less(c, option(c, 2), x), in[0], smooth);
 }
 
 static ingot_value softplus_backward(ingot_call *c, const ingot_value *in)
 {
-    ingot_value x = sharpened(c, INGOT_MUL, in[1], 2);
+    ingot_value x = apply_beta(c, INGOT_MUL, in[1], 2);
     ingot_value growth = apply(c, INGOT_EXP, x);
     ingot_value smooth = divide(c, mul(c, in[0], growth), one_plus(c, growth));
     return where(c, less(c, option(c, 3), x), in[0], smooth);
@@ -310,39 +311,47 @@ static void lower_glu_backward(ingot_call *c)
 }
 
 const ingot_row ingot_activation_rows[] = {
-    POINTWISE("relu relu_", "T", ON_NUMBERS, 0, relu),
-    POINTWISE(FORMS("threshold"), "TFF", ON_NUMBERS, 0, threshold),
-    POINTWISE(BACKWARD("threshold"), "TTF", ON_NUMBERS, SWAPPED, threshold_backward),
-    POINTWISE(FORMS("leaky_relu"), "TF", ON_FLOATS, 0, leaky_relu),
-    POINTWISE(BACKWARD("leaky_relu"), "TTFI", ON_FLOATS, SWAPPED, leaky_relu_backward),
-    POINTWISE("_prelu_kernel", "TT", ON_FLOATS, LIKE_FIRST | UNBROADCAST, prelu),
-    {"_prelu_kernel_backward", "TTT", lower_prelu_backward, .dtypes = ON_FLOATS},
-    POINTWISE(FORMS("hardtanh"), "TFF", ON_FLOATS, LIKE_FIRST, hardtanh),
-    POINTWISE(BACKWARD("hardtanh"), "TTFF", ON_FLOATS, 0, hardtanh_backward),
-    POINTWISE("hardshrink hardshrink.out", "TF", ON_WIDE_FLOATS, 0, hardshrink),
-    POINTWISE("softshrink softshrink.out", "TF", ON_WIDE_FLOATS, 0, softshrink),
-    POINTWISE("hardshrink_backward softshrink_backward", "TTF", ON_WIDE_FLOATS, 0, shrink_backward),
-    POINTWISE(FORMS("hardsigmoid"), "T", ON_FLOATS, 0, hardsigmoid),
-    POINTWISE(BACKWARD("hardsigmoid"), "TT", ON_FLOATS, 0, hardsigmoid_backward),
-    POINTWISE(FORMS("hardswish"), "T", ON_FLOATS, 0, hardswish),
-    POINTWISE("hardswish_backward", "TT", ON_FLOATS, 0, hardswish_backward),
-    POINTWISE(FORMS("elu"), "TFFF", ON_FLOATS, 0, elu),
-    POINTWISE(BACKWARD("elu"), "TFFFIT", ON_FLOATS, 0, elu_backward),
-    POINTWISE("softplus softplus.out", "TFF", ON_FLOATS, 0, softplus),
-    POINTWISE(BACKWARD("softplus"), "TTFF", ON_FLOATS, 0, softplus_backward),
-    POINTWISE(BACKWARD("sigmoid"), "TT", ON_FLOATS, 0, sigmoid_backward),
-    POINTWISE(BACKWARD("tanh"), "TT", ON_FLOATS, 0, tanh_backward),
-    POINTWISE(FORMS("silu"), "T", ON_FLOATS, 0, silu),
-    POINTWISE(BACKWARD("silu"), "TT", ON_FLOATS, 0, silu_backward),
-    POINTWISE(FORMS("mish"), "T", ON_FLOATS, 0, mish),
-    POINTWISE("mish_backward", "TT", ON_FLOATS, 0, mish_backward),
-    POINTWISE(FORMS("gelu"), "TS", ON_FLOATS, 0, gelu),
-    POINTWISE(BACKWARD("gelu"), "TTS", ON_FLOATS, 0, gelu_backward),
-    {"log_sigmoid_forward", "T", lower_log_sigmoid, .dtypes = ON_FLOATS},
-    POINTWISE(BACKWARD("log_sigmoid"), "TTT", ON_FLOATS, LIKE_FIRST | UNBROADCAST,
-              log_sigmoid_backward),
-    POINTWISE("native_dropout_backward", "TTF", ON_FLOATS, PROMOTES, dropout_backward),
-    {"glu glu.out", "TX", lower_glu, .dtypes = ON_FLOATS},
-    {BACKWARD("glu"), "TTX", lower_glu_backward, .dtypes = ON_FLOATS},
+    POINTWISE("relu relu_", ARGS(TENSOR), ON_NUMBERS, 0, relu),
+    POINTWISE(FORMS("threshold"), ARGS(TENSOR, REAL, REAL), ON_NUMBERS, 0, threshold),
+    POINTWISE(BACKWARD("threshold"), ARGS(TENSOR, TENSOR, REAL), ON_NUMBERS, SWAPPED,
+              threshold_backward),
+    POINTWISE(FORMS("leaky_relu"), ARGS(TENSOR, REAL), ON_FLOATS, 0, leaky_relu),
+    POINTWISE(BACKWARD("leaky_relu"), ARGS(TENSOR, TENSOR, REAL, INTEGER), ON_FLOATS, SWAPPED,
+              leaky_relu_backward),
+    POINTWISE("_prelu_kernel", ARGS(TENSOR, TENSOR), ON_FLOATS, LIKE_FIRST | UNBROADCAST, prelu),
+    {"_prelu_kernel_backward", ARGS(TENSOR, TENSOR, TENSOR), lower_prelu_backward,
+     .dtypes = ON_FLOATS},
+    POINTWISE(FORMS("hardtanh"), ARGS(TENSOR, REAL, REAL), ON_FLOATS, LIKE_FIRST, hardtanh),
+    POINTWISE(BACKWARD("hardtanh"), ARGS(TENSOR, TENSOR, REAL, REAL), ON_FLOATS, 0,
+              hardtanh_backward),
+    POINTWISE("hardshrink hardshrink.out", ARGS(TENSOR, REAL), ON_WIDE_FLOATS, 0, hardshrink),
+    POINTWISE("softshrink softshrink.out", ARGS(TENSOR, REAL), ON_WIDE_FLOATS, 0, softshrink),
+    POINTWISE("hardshrink_backward softshrink_backward", ARGS(TENSOR, TENSOR, REAL), ON_WIDE_FLOATS,
+              0, shrink_backward),
+    POINTWISE(FORMS("hardsigmoid"), ARGS(TENSOR), ON_FLOATS, 0, hardsigmoid),
+    POINTWISE(BACKWARD("hardsigmoid"), ARGS(TENSOR, TENSOR), ON_FLOATS, 0, hardsigmoid_backward),
+    POINTWISE(FORMS("hardswish"), ARGS(TENSOR), ON_FLOATS, 0, hardswish),
+    POINTWISE("hardswish_backward", ARGS(TENSOR, TENSOR), ON_FLOATS, 0, hardswish_backward),
+    POINTWISE(FORMS("elu"), ARGS(TENSOR, REAL, REAL, REAL), ON_FLOATS, 0, elu),
+    POINTWISE(BACKWARD("elu"), ARGS(TENSOR, REAL, REAL, REAL, INTEGER, TENSOR), ON_FLOATS, 0,
+              elu_backward),
+    POINTWISE("softplus softplus.out", ARGS(TENSOR, REAL, REAL), ON_FLOATS, 0, softplus),
+    POINTWISE(BACKWARD("softplus"), ARGS(TENSOR, TENSOR, REAL, REAL), ON_FLOATS, 0,
+              softplus_backward),
+    POINTWISE(BACKWARD("sigmoid"), ARGS(TENSOR, TENSOR), ON_FLOATS, 0, sigmoid_backward),
+    POINTWISE(BACKWARD("tanh"), ARGS(TENSOR, TENSOR), ON_FLOATS, 0, tanh_backward),
+    POINTWISE(FORMS("silu"), ARGS(TENSOR), ON_FLOATS, 0, silu),
+    POINTWISE(BACKWARD("silu"), ARGS(TENSOR, TENSOR), ON_FLOATS, 0, silu_backward),
+    POINTWISE(FORMS("mish"), ARGS(TENSOR), ON_FLOATS, 0, mish),
+    POINTWISE("mish_backward", ARGS(TENSOR, TENSOR), ON_FLOATS, 0, mish_backward),
+    POINTWISE(FORMS("gelu"), ARGS(TENSOR, STRING), ON_FLOATS, 0, gelu),
+    POINTWISE(BACKWARD("gelu"), ARGS(TENSOR, TENSOR, STRING), ON_FLOATS, 0, gelu_backward),
+    {"log_sigmoid_forward", ARGS(TENSOR), lower_log_sigmoid, .dtypes = ON_FLOATS},
+    POINTWISE(BACKWARD("log_sigmoid"), ARGS(TENSOR, TENSOR, TENSOR), ON_FLOATS,
+              LIKE_FIRST | UNBROADCAST, log_sigmoid_backward),
+    POINTWISE("native_dropout_backward", ARGS(TENSOR, TENSOR, REAL), ON_FLOATS, PROMOTES,
+              dropout_backward),
+    {"glu glu.out", ARGS(TENSOR, DIM), lower_glu, .dtypes = ON_FLOATS},
+    {BACKWARD("glu"), ARGS(TENSOR, TENSOR, DIM), lower_glu_backward, .dtypes = ON_FLOATS},
     {0},
 };

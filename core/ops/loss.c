@@ -6,10 +6,10 @@
 /* Numbered as at::Reduction. */
 typedef enum { UNREDUCED, MEAN, SUM } reduction;
 
-/* The first integer argument. */
+/* A loss's first integer argument is its reduction. */
 static reduction reduction_of(ingot_call *c)
 {
-    int64_t number = ingot_find_arg(c, 'I')->number.integer;
+    int64_t number = ingot_find_arg(c, INTEGER)->number.integer;
     return ingot_require(c, number >= UNREDUCED && number <= SUM) ? (reduction)number : UNREDUCED;
 }
 
@@ -29,8 +29,10 @@ static void lower_pointwise_loss(ingot_call *c)
     }
 }
 
-/* Of a backward op, whose operands are the gradient, the input and the target. */
-static ingot_value chained(ingot_call *c, const ingot_value *in, double factor, ingot_value slope)
+/* The incoming gradient times `factor` and `slope`. A backward op's operands are the gradient, the
+ * input and the target. */
+static ingot_value chain_rule(ingot_call *c, const ingot_value *in, double factor,
+                              ingot_value slope)
 {
     if (reduction_of(c) == MEAN)
         factor /= (double)ingot_numel(&c->args[1].tensor);
@@ -44,20 +46,20 @@ static ingot_value squared_error(ingot_call *c, const ingot_value *in)
 
 static ingot_value squared_error_backward(ingot_call *c, const ingot_value *in)
 {
-    return chained(c, in, 2, sub(c, in[1], in[2]));
+    return chain_rule(c, in, 2, sub(c, in[1], in[2]));
 }
 
 /* Where a loss turns from quadratic to linear: the last argument. */
-static ingot_value knee(ingot_call *c)
+static ingot_value threshold_of(ingot_call *c)
 {
     ingot_require(c, ingot_real(c, c->count - 1) > 0);
     return option(c, c->count - 1);
 }
 
-/* Huber's loss is the smooth L1 loss times the knee. The variant tells that it is the latter. */
+/* Huber's loss is the smooth L1 loss times the threshold. The variant is true for smooth L1. */
 static ingot_value robust_error(ingot_call *c, const ingot_value *in)
 {
-    ingot_value edge = knee(c);
+    ingot_value edge = threshold_of(c);
     ingot_value error = apply(c, INGOT_ABS, sub(c, in[0], in[1]));
     ingot_value near = mul(c, scaled(c, 0.5, error), error);
     ingot_value far = sub(c, error, scaled(c, 0.5, edge));
@@ -68,14 +70,14 @@ static ingot_value robust_error(ingot_call *c, const ingot_value *in)
 
 static ingot_value robust_error_backward(ingot_call *c, const ingot_value *in)
 {
-    ingot_value edge = knee(c);
+    ingot_value edge = threshold_of(c);
     ingot_value slope = clamp(c, sub(c, in[1], in[2]), neg(c, edge), edge);
     if (c->row->variant)
         slope = divide(c, slope, edge);
-    return chained(c, in, 1, slope);
+    return chain_rule(c, in, 1, slope);
 }
 
-/* PyTorch refuses what is no probability, and a kernel cannot, so this computes the tensor now. */
+/* PyTorch refuses values outside [0, 1], and a kernel cannot, so this computes the tensor now. */
 static bool require_probabilities(ingot_call *c, const ingot_tensor *tensor)
 {
     if (!ingot_require(c, ingot_is_in_format(tensor, INGOT_CONTIGUOUS) && ingot_numel(tensor) > 0))
@@ -253,20 +255,27 @@ static void lower_nll_loss_backward(ingot_call *c)
     {name, signature, lower_pointwise_loss, ON_FLOATS, .formula = __VA_ARGS__}
 
 const ingot_row ingot_loss_rows[] = {
-    LOSS("mse_loss", "TTI", squared_error),
-    LOSS("smooth_l1_loss", "TTIF", robust_error, .variant = true),
-    LOSS("huber_loss", "TTIF", robust_error, .traits = LIKE_FIRST),
-    POINTWISE("mse_loss_backward", "TTTI", ON_FLOATS, CONTIGUOUS, squared_error_backward),
-    POINTWISE("smooth_l1_loss_backward", "TTTIF", ON_FLOATS, CONTIGUOUS, robust_error_backward,
-              .variant = true),
-    POINTWISE("huber_loss_backward", "TTTIF", ON_FLOATS, CONTIGUOUS, robust_error_backward),
-    {"binary_cross_entropy", "TTtI", lower_binary_entropy, ON_WIDE_FLOATS, LIKE_FIRST,
-     .formula = binary_entropy},
-    {"binary_cross_entropy_backward", "TTTtI", lower_binary_entropy_backward, ON_WIDE_FLOATS,
-     .formula = binary_entropy_backward},
-    {"nll_loss_forward", "TTtII", lower_nll_loss, ON_FLOATS, .variant = 2},
-    {"nll_loss_backward", "TTTtIIT", lower_nll_loss_backward, ON_FLOATS, .variant = 2},
-    {"nll_loss2d_forward", "TTtII", lower_nll_loss, ON_FLOATS, .variant = 4},
-    {"nll_loss2d_backward", "TTTtIIT", lower_nll_loss_backward, ON_FLOATS, .variant = 4},
+    LOSS("mse_loss", ARGS(TENSOR, TENSOR, INTEGER), squared_error),
+    LOSS("smooth_l1_loss", ARGS(TENSOR, TENSOR, INTEGER, REAL), robust_error, .variant = true),
+    LOSS("huber_loss", ARGS(TENSOR, TENSOR, INTEGER, REAL), robust_error, .traits = LIKE_FIRST),
+    POINTWISE("mse_loss_backward", ARGS(TENSOR, TENSOR, TENSOR, INTEGER), ON_FLOATS, CONTIGUOUS,
+              squared_error_backward),
+    POINTWISE("smooth_l1_loss_backward", ARGS(TENSOR, TENSOR, TENSOR, INTEGER, REAL), ON_FLOATS,
+              CONTIGUOUS, robust_error_backward, .variant = true),
+    POINTWISE("huber_loss_backward", ARGS(TENSOR, TENSOR, TENSOR, INTEGER, REAL), ON_FLOATS,
+              CONTIGUOUS, robust_error_backward),
+    {"binary_cross_entropy", ARGS(TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER), lower_binary_entropy,
+     ON_WIDE_FLOATS, LIKE_FIRST, .formula = binary_entropy},
+    {"binary_cross_entropy_backward", ARGS(TENSOR, TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER),
+     lower_binary_entropy_backward, ON_WIDE_FLOATS, .formula = binary_entropy_backward},
+    {"nll_loss_forward", ARGS(TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER, INTEGER), lower_nll_loss,
+     ON_FLOATS, .variant = 2},
+    {"nll_loss_backward", ARGS(TENSOR, TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER, INTEGER, TENSOR),
+     lower_nll_loss_backward, ON_FLOATS, .variant = 2},
+    {"nll_loss2d_forward", ARGS(TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER, INTEGER), lower_nll_loss,
+     ON_FLOATS, .variant = 4},
+    {"nll_loss2d_backward",
+     ARGS(TENSOR, TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER, INTEGER, TENSOR),
+     lower_nll_loss_backward, ON_FLOATS, .variant = 4},
     {0},
 };

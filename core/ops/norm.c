@@ -8,9 +8,9 @@
 typedef struct {
     enum { BATCH_NORM, LAYER_NORM, GROUP_NORM } kind;
     ingot_tensor input, weight, bias, mean, rstd;
-    unsigned dims;       /* that the statistics are taken over */
-    unsigned shared;     /* that the weight and bias are the same along */
-    ingot_dtype precise; /* of the weight, the bias and the statistics */
+    unsigned dims;       /* the statistics are taken over these */
+    unsigned shared;     /* the weight and bias broadcast along these */
+    ingot_dtype precise; /* the dtype of the weight, the bias and the statistics */
 } norm;
 
 static int64_t row_length(const norm *n)
@@ -101,7 +101,7 @@ static ingot_moments open_forward(ingot_call *c, const norm *n, const ingot_tens
      * in, since the difference could overflow too, and infinity times 0 is NaN. */
     ingot_value overflowed = equal(c, moments.squares, constant(c, HUGE_VAL));
     store_normalised(c, n, out, sub(c, x, unless(c, overflowed, mean)), rstd);
-    /* But for a batch, PyTorch updates a running mean, which turns an infinity into NaN. */
+    /* Except in batch norm, PyTorch updates a running mean, which turns an infinity into NaN. */
     store(c, &n->mean, n->kind == BATCH_NORM ? mean : add(c, mean, sub(c, mean, mean)));
     store(c, &n->rstd, rstd);
     return moments;
@@ -374,9 +374,9 @@ static void lower_layer_norm_backward(ingot_call *c)
     record_backward(c, &n, &grads);
 }
 
-/* Group normalisation, over [sample, group, channel of the group, place] */
+/* Group normalisation, over [sample, group, channel of the group, position] */
 
-enum { SAMPLE, GROUP, CHANNEL, PLACE, GROUPED_RANK };
+enum { SAMPLE, GROUP, CHANNEL, POSITION, GROUPED_RANK };
 
 /* Views a contiguous tensor as the grouped input without `dims`. */
 static ingot_tensor regroup(ingot_call *c, const norm *n, const ingot_tensor *tensor, unsigned dims)
@@ -400,7 +400,7 @@ static ingot_tensor grouped_output(ingot_call *c, const norm *n, const ingot_ten
     return regroup(c, n, &out, dims);
 }
 
-/* From `counts` on, the arguments are the numbers of samples, channels, places and groups. */
+/* From `counts` on, the arguments are the numbers of samples, channels, positions and groups. */
 static bool describe_groups(ingot_call *c, norm *n, int input, int weight, int counts)
 {
     const ingot_tensor *x = &c->args[input].tensor;
@@ -413,8 +413,8 @@ static bool describe_groups(ingot_call *c, norm *n, int input, int weight, int c
     int64_t sizes[] = {x->sizes[0], groups, channels / groups, ingot_integer(c, counts + 2)};
     *n = (norm){.kind = GROUP_NORM,
                 .input = ingot_meta(c, x->dtype, GROUPED_RANK, sizes),
-                .dims = 1U << CHANNEL | 1U << PLACE,
-                .shared = 1U << SAMPLE | 1U << PLACE};
+                .dims = 1U << CHANNEL | 1U << POSITION,
+                .shared = 1U << SAMPLE | 1U << POSITION};
     n->input = regroup(c, n, x, 0);
     n->weight = regroup(c, n, ingot_optional(c, weight), n->shared);
     return choose_dtypes(c, n, input + 1);
@@ -456,11 +456,26 @@ static void lower_group_norm_backward(ingot_call *c)
 #define NORM(name, signature, lowering) {name, signature, lowering, .dtypes = ON_FLOATS}
 
 const ingot_row ingot_norm_rows[] = {
-    NORM("native_batch_norm", "TttttIFF", lower_batch_norm),
-    NORM("native_batch_norm_backward", "TTtttttIFA", lower_batch_norm_backward),
-    NORM("native_layer_norm", "TAttF", lower_layer_norm),
-    NORM("native_layer_norm_backward", "TTATTttA", lower_layer_norm_backward),
-    NORM("native_group_norm", "TttIIIIF", lower_group_norm),
-    NORM("native_group_norm_backward", "TTTTtIIIIA", lower_group_norm_backward),
+    NORM("native_batch_norm",
+         ARGS(TENSOR, OPTIONAL(TENSOR), OPTIONAL(TENSOR), OPTIONAL(TENSOR), OPTIONAL(TENSOR),
+              INTEGER, REAL, REAL),
+         lower_batch_norm),
+    NORM("native_batch_norm_backward",
+         ARGS(TENSOR, TENSOR, OPTIONAL(TENSOR), OPTIONAL(TENSOR), OPTIONAL(TENSOR),
+              OPTIONAL(TENSOR), OPTIONAL(TENSOR), INTEGER, REAL, INTEGERS),
+         lower_batch_norm_backward),
+    NORM("native_layer_norm", ARGS(TENSOR, INTEGERS, OPTIONAL(TENSOR), OPTIONAL(TENSOR), REAL),
+         lower_layer_norm),
+    NORM("native_layer_norm_backward",
+         ARGS(TENSOR, TENSOR, INTEGERS, TENSOR, TENSOR, OPTIONAL(TENSOR), OPTIONAL(TENSOR),
+              INTEGERS),
+         lower_layer_norm_backward),
+    NORM("native_group_norm",
+         ARGS(TENSOR, OPTIONAL(TENSOR), OPTIONAL(TENSOR), INTEGER, INTEGER, INTEGER, INTEGER, REAL),
+         lower_group_norm),
+    NORM("native_group_norm_backward",
+         ARGS(TENSOR, TENSOR, TENSOR, TENSOR, OPTIONAL(TENSOR), INTEGER, INTEGER, INTEGER, INTEGER,
+              INTEGERS),
+         lower_group_norm_backward),
     {0},
 };

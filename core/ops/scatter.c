@@ -1,5 +1,4 @@
-/* scatter.c: ops that write or add to elements at computed places. */
-#include "base/numeric.h"
+/* scatter.c: ops that write or add to elements at computed positions. */
 #include "ops/indexing.h"
 
 enum { REPLACES, ACCUMULATES };
@@ -39,16 +38,11 @@ static ingot_tensor start_from_self(ingot_call *c, ingot_format format)
     return out;
 }
 
-/* Where the terms are gathered. A half type would soon stop growing, so it is summed in float32. */
+/* The tensor to scatter into. A sum in a half type soon stops growing, so it is made in float32. */
 static ingot_tensor open_sums(ingot_call *c, const ingot_tensor *out)
 {
-    enum { SOURCE = 3, LARGE_TABLE = 1 << 20 };
     if (c->row->variant != ACCUMULATES || !ingot_is_half(out->dtype))
         return *out;
-    /* The host updates a part of a large table without copying the rest. */
-    int64_t terms = ingot_numel(&c->args[SOURCE].tensor);
-    ingot_require(c, c->form != INGOT_IN_PLACE ||
-                         ingot_numel(out) <= ingot_greatest(terms, LARGE_TABLE));
     return ingot_converted(c, out, INGOT_F32);
 }
 
@@ -83,7 +77,7 @@ static void lower_scatter(ingot_call *c)
 static void lower_scatter_slices(ingot_call *c)
 {
     const ingot_tensor *index = &c->args[2].tensor;
-    const ingot_arg *alpha = ingot_find_arg(c, 'F');
+    const ingot_arg *alpha = ingot_find_arg(c, REAL);
     bool accumulate = c->row->variant;
     ingot_tensor out = start_from_self(c, INGOT_CONTIGUOUS);
     int dim = ingot_dim(c, ingot_integer(c, 1), out.rank);
@@ -104,17 +98,17 @@ static void lower_scatter_slices(ingot_call *c)
 /* The only index in the list, if it is a mask of the dimensions that it stands for. */
 static bool find_mask(const ingot_tensor *self, const ingot_arg *list, ingot_tensor *out)
 {
-    int place = list->count - 1;
-    for (int i = 0; i < place; i++)
+    int position = list->count - 1;
+    for (int i = 0; i < position; i++)
         if (list->list[i].kind != INGOT_ARG_NONE)
             return false;
-    if (place < 0 || list->list[place].kind != INGOT_ARG_TENSOR)
+    if (position < 0 || list->list[position].kind != INGOT_ARG_TENSOR)
         return false;
-    const ingot_tensor *mask = &list->list[place].tensor;
-    if (mask->dtype != INGOT_BOOL || mask->rank == 0 || place + mask->rank > self->rank ||
-        !ingot_has_shape(mask, mask->rank, self->sizes + place))
+    const ingot_tensor *mask = &list->list[position].tensor;
+    if (mask->dtype != INGOT_BOOL || mask->rank == 0 || position + mask->rank > self->rank ||
+        !ingot_has_shape(mask, mask->rank, self->sizes + position))
         return false;
-    unsigned covered = ingot_first_dims(mask->rank) << place;
+    unsigned covered = ingot_first_dims(mask->rank) << position;
     *out = ingot_unsqueeze(mask, ingot_first_dims(self->rank) & ~covered);
     return true;
 }
@@ -162,13 +156,20 @@ static void lower_embedding_backward(ingot_call *c)
 }
 
 const ingot_row ingot_scatter_rows[] = {
-    {"scatter.src scatter_.src scatter.src_out", "TXTT", lower_scatter, .variant = REPLACES},
-    {"scatter.value scatter_.value scatter.value_out", "TXTN", lower_scatter, .variant = REPLACES},
-    {FORMS("scatter_add"), "TXTT", lower_scatter, .variant = ACCUMULATES},
-    {FORMS("index_copy"), "TXTT", lower_scatter_slices, .variant = REPLACES},
-    {FORMS("index_add"), "TXTTF", lower_scatter_slices, .variant = ACCUMULATES},
-    {"index_put index_put_", "TLVI", .lower = lower_index_put},
-    {"_index_put_impl_", "TLVII", .lower = lower_index_put},
-    {"embedding_dense_backward", "TTIIZ", lower_embedding_backward, .dtypes = ON_FLOATS},
+    {"scatter.src scatter_.src scatter.src_out", ARGS(TENSOR, DIM, TENSOR, TENSOR), lower_scatter,
+     .variant = REPLACES},
+    {"scatter.value scatter_.value scatter.value_out", ARGS(TENSOR, DIM, TENSOR, NUMBER),
+     lower_scatter, .variant = REPLACES},
+    {FORMS("scatter_add"), ARGS(TENSOR, DIM, TENSOR, TENSOR), lower_scatter,
+     .variant = ACCUMULATES},
+    {FORMS("index_copy"), ARGS(TENSOR, DIM, TENSOR, TENSOR), lower_scatter_slices,
+     .variant = REPLACES},
+    {FORMS("index_add"), ARGS(TENSOR, DIM, TENSOR, TENSOR, REAL), lower_scatter_slices,
+     .variant = ACCUMULATES},
+    {"index_put index_put_", ARGS(TENSOR, TENSOR_LIST, OPERAND, INTEGER), .lower = lower_index_put},
+    {"_index_put_impl_", ARGS(TENSOR, TENSOR_LIST, OPERAND, INTEGER, INTEGER),
+     .lower = lower_index_put},
+    {"embedding_dense_backward", ARGS(TENSOR, TENSOR, INTEGER, INTEGER, ZERO),
+     lower_embedding_backward, .dtypes = ON_FLOATS},
     {0},
 };

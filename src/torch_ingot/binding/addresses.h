@@ -5,6 +5,8 @@
 
 #include "core.h"
 
+#include <c10/util/FunctionRef.h>
+
 namespace ingot
 {
 
@@ -13,8 +15,7 @@ struct Range {
     ingot_buffer *buffer;
     char *start; // faults when touched
     char *real;  // the buffer's bytes, once they have been exposed
-    // Of those bytes, if they are shared memory. Freeing it may need Python's lock, so libingot
-    // cannot be the one to do it.
+    // Owns those bytes if they are shared memory. Freeing it may need the GIL, so libingot cannot.
     c10::Storage owner;
 };
 
@@ -32,5 +33,10 @@ void *expose_range(Range *range);
 
 // Accepts both kinds of address.
 Place find_address(const void *address);
+
+// As run_to_completion, for a `call` on `buffer`, which is at `address`. Throws if a signal handler
+// frees that storage.
+void run_on_buffer(ingot_buffer *buffer, const void *address,
+                   c10::function_ref<ingot_error *()> call);
 
 } // namespace ingot

@@ -39,7 +39,7 @@ Role role_of(const c10::Argument &argument)
     return argument.name() == "pin_memory" ? Role::pin_memory : Role::input;
 }
 
-// Each `describe` returns false for what libingot cannot be told.
+// Each `describe` returns false for an argument that ingot_arg cannot express.
 
 bool describe(std::optional<ingot_number> number, ingot_arg &out)
 {
@@ -255,7 +255,11 @@ bool Lowering::record(Stack &stack) const
 
     ingot_outcome outcome;
     forget_interrupt();
-    check(ingot_op_call(id, arguments.data(), static_cast<int>(values.size()), &outcome));
+    const auto count = static_cast<int>(values.size());
+    if (was_interrupted(ingot_op_call(id, arguments.data(), count, &outcome))) [[unlikely]] {
+        run_signal_handlers();
+        return record(stack); // described again, since a handler may have changed the tensors
+    }
     if (!outcome.recorded)
         return false;
 
