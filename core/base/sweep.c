@@ -96,10 +96,9 @@ static ingot_error *open_listing(const char *folder, listing *out)
         ingot_text_add_bytes(&out->memory, &file, sizeof file);
     }
     out->files = (void *)out->memory.data;
-    if (out->files) {
-        out->count = out->memory.length / sizeof *out->files;
+    out->count = out->files ? out->memory.length / sizeof *out->files : 0;
+    if (out->files)
         qsort(out->files, out->count, sizeof *out->files, by_age);
-    }
     return out->memory.failed ? ingot_error_no_memory() : NULL;
 }
 
