@@ -185,6 +185,14 @@ def large_convolutions(device: str) -> Iterator[None]:
 
 
 @loop
+def half_precision_attention(device: str) -> Iterator[None]:
+    x = torch.randn(4096, 8, 16, 64, dtype=torch.bfloat16).to(device)
+    yield
+    for _ in range(2):
+        F.scaled_dot_product_attention(x, x, x).amax().item()
+
+
+@loop
 def transformer_training(device: str) -> Iterator[None]:
     layer = nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True)
     model, x = nn.TransformerEncoder(layer, 2).to(device), data(device, 16, 256, 256)

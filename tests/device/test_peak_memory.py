@@ -178,6 +178,36 @@ def test_half_products_in_blocks(device, batch, rows, columns):
     assert_matches_cpu(run, device, rtol=0, atol=0)
 
 
+def convolve(x, weight, bias):
+    return F.conv2d(x, weight, bias, stride=2)
+
+
+def attend(query, key, value, mask):
+    return F.scaled_dot_product_attention(query, key, value, mask.detach(), enable_gqa=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (convolve, [(7, 2, 1000, 1000), (7, 2, 1, 1), (7,)]),
+        (attend, [(3001, 4, 8, 32), (3001, 2, 9, 32), (3001, 2, 9, 32), (3001, 1, 8, 9)]),
+        (attend, [(3001, 4, 8, 32), (3001, 2, 9, 32), (3001, 2, 9, 32), (8, 9)]),
+    ],
+)
+def test_half_convolution_and_attention_in_parts(device, function, shapes):
+    def run(device, dtype):
+        inputs = [noise(*shape, key=key).bfloat16() for key, shape in enumerate(shapes)]
+        inputs = [x.to(device, dtype).requires_grad_() for x in inputs]
+        result = function(*inputs)
+        return result, *torch.autograd.grad(
+            result, inputs[:3], result.detach().bfloat16().to(dtype)
+        )
+
+    for actual, wide in zip(run(device, torch.bfloat16), run("cpu", torch.float32), strict=True):
+        error = (actual.cpu().float() - wide).abs().max()
+        assert error <= 2**-6 * wide.abs().max()
+
+
 def test_pending_work_runs_before_the_host_takes_its_memory(device):
     x, part = put(noise(4096, 32), device), noise(MIB)
 

@@ -6,6 +6,7 @@
 #include "interrupt.h"
 #include "numbers.h"
 #include "storage.h"
+#include "widened.h"
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/bmm_cpu_dispatch.h>
@@ -72,42 +73,6 @@ at::Tensor view_memory(const ingot_tensor &tensor)
                        c10::IntArrayRef(tensor.strides, tensor.rank), tensor.offset);
 }
 
-bool host_says(const char *question)
-{
-    const auto op = c10::Dispatcher::singleton().findOp({question, ""});
-    Stack answer;
-    if (op)
-        op->callBoxed(answer);
-    return op && answer.at(0).toBool();
-}
-
-// Without oneDNN's help, PyTorch multiplies half types tens of times more slowly than float32.
-bool is_better_widened(ingot_dtype dtype)
-{
-    static const bool has_f16 = host_says("mkldnn::_is_mkldnn_fp16_supported");
-    static const bool has_bf16 = host_says("mkldnn::_is_mkldnn_bf16_supported");
-    return (dtype == INGOT_F16 && !has_f16) || (dtype == INGOT_BF16 && !has_bf16);
-}
-
-// In blocks, so that the float32 copies stay small.
-void multiply_widened(const at::Tensor &out, const at::Tensor &a, const at::Tensor &b)
-{
-    constexpr int64_t most_elements = 8 << 20;
-    constexpr int64_t fewest_vectors = 64;
-    const bool batched = out.dim() == 3 && out.size(0) > 1;
-    const int64_t dim = batched ? -3 : out.size(-2) >= out.size(-1) ? -2 : -1;
-    if (out.numel() + a.numel() + b.numel() <= most_elements ||
-        (!batched && out.size(dim) <= fewest_vectors)) {
-        const auto multiply = out.dim() == 2 ? at::cpu::mm : at::cpu::bmm;
-        out.copy_(multiply(a.to(c10::kFloat), b.to(c10::kFloat)));
-        return;
-    }
-    for (int half = 0; half < 2; half++) {
-        const auto part = [&](const at::Tensor &whole) { return whole.chunk(2, dim)[half]; };
-        multiply_widened(part(out), dim == -1 ? a : part(a), dim == -2 ? b : part(b));
-    }
-}
-
 ingot_error *gemm(const ingot_gemm *g)
 {
     return run_plainly("matmul", [g] {
@@ -120,7 +85,7 @@ ingot_error *gemm(const ingot_gemm *g)
         at::Tensor out = view(g->out, g->m, g->n);
         const at::Tensor a = view(g->a, g->m, g->k);
         const at::Tensor b = view(g->b, g->k, g->n);
-        if (is_better_widened(g->dtype))
+        if (is_better_widened(out.scalar_type()))
             multiply_widened(out, a, b);
         else
             (skipped ? at::cpu::mm_out : at::cpu::bmm_out)(out, a, b);
@@ -174,23 +139,8 @@ c10::IValue host_value(const ingot_arg &arg, c10::TypePtr type)
     return list;
 }
 
-// Convolution and attention are made of products. A small call keeps stock's own roundings.
-bool is_better_widened(const ingot_arg &arg)
+void fill_result(const ingot_tensor &result, const at::Tensor &target, const at::Tensor &value)
 {
-    constexpr int64_t fewest_elements = 1 << 14;
-    const ingot_tensor &tensor = arg.tensor;
-    return arg.kind == INGOT_ARG_TENSOR && is_better_widened(tensor.dtype) &&
-           c10::multiply_integers(tensor.sizes, tensor.sizes + tensor.rank) >= fewest_elements;
-}
-
-at::Tensor widen(const at::Tensor &tensor)
-{
-    return at::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(c10::kFloat) : tensor;
-}
-
-void fill_result(const ingot_tensor &result, const at::Tensor &value)
-{
-    const at::Tensor target = view_memory(result);
     if (value.use_count() == 1 && value.storage().use_count() == 1 &&
         value.dtype() == target.dtype() && value.sizes() == target.sizes() &&
         value.strides() == target.strides() && value.storage_offset() == 0) {
@@ -214,14 +164,16 @@ ingot_error *run_op(int id, const ingot_arg *args, int count, const ingot_tensor
         Stack stack;
         for (int i = 0; i < count; i++)
             stack.push_back(host_value(args[i], op->schema().arguments()[i].type()));
-        if (std::any_of(args, args + count, [](auto &arg) { return is_better_widened(arg); }))
-            for (c10::IValue &value : stack)
-                convert_tensors(value, widen);
+        c10::SmallVector<at::Tensor, 3> targets;
+        for (int i = 0; i < result_count; i++)
+            targets.push_back(results[i].buffer ? view_memory(results[i]) : at::Tensor());
         count_host_op(*op);
+        if (call_widened(*op, stack, targets))
+            return;
         op->callBoxed(stack);
         for (int i = 0; i < result_count; i++)
             if (results[i].buffer)
-                fill_result(results[i], stack.at(i).toTensor());
+                fill_result(results[i], targets[i], stack.at(i).toTensor());
     });
 }
 
