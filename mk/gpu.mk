@@ -82,7 +82,7 @@ ci-gpu: $(VENV_READY)
 
 # The part that `make sanitize` runs.
 .PHONY: test-gpu-memory
-test-gpu-memory: $(addprefix $(BUILD)/tests/gpu/test_,allocations recovery residency)
+test-gpu-memory: $(addprefix $(BUILD)/tests/gpu/test_,allocations recovery residency waiting)
 	@for test in $^; do echo $$test; $(WITH_TEST_CACHE) \
 		LSAN_OPTIONS=suppressions=tests/gpu/driver_leaks.txt:print_suppressions=0 $$test || exit 1; done
 

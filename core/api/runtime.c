@@ -2,7 +2,7 @@
 #include "base/runtime.h"
 
 #include "backends/registry.h"
-#include "base/beacon.h"
+#include "base/status.h"
 #include "exec/exec.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
@@ -22,7 +22,7 @@ ingot_error *ingot_init(const ingot_host *host)
         err = err ? err : ingot_registry_open();
         ingot_rt.ready = !err;
         if (!err)
-            ingot_beacon_light();
+            ingot_status_publish();
     }
     ingot_unlock();
     return err;

@@ -87,7 +87,7 @@ static void close_gpu(void)
     gpu = engines[id] = NULL;
 }
 
-/* Measured here rather than in the child, since the host lends its threads and its matmul. */
+/* Measured here rather than in the child, which lacks the host's threads and its matmul. */
 static ingot_error *get_cpu_rates(ingot_rates *rates)
 {
     struct utsname system = {0};

@@ -204,14 +204,36 @@ static bool hash_file(const char *path, ingot_hash *out)
     return is_read;
 }
 
-ingot_error *ingot_cache_add_file(const char *draft, const char *path)
+static ingot_error *move_in(const char *draft, const char *path, const char *checksum)
 {
-    char checksum[INGOT_CACHE_PATH_MAX];
-    snprintf(checksum, sizeof checksum, "%s" INGOT_CHECKSUM_SUFFIX, path);
     ingot_hash hash;
     if (!hash_file(draft, &hash) || rename(draft, path) != 0)
         return system_error("write", path);
     return write_entry(checksum, &hash, sizeof hash);
+}
+
+ingot_error *ingot_cache_write_file(const char *draft, const char *path, const char *checksum)
+{
+    ingot_error *err = move_in(draft, path, checksum);
+    sweep_if_due(checksum);
+    return err;
+}
+
+bool ingot_cache_check_file(const char *path, const char *checksum)
+{
+    ingot_text record = {0};
+    ingot_hash hash;
+    bool intact = ingot_cache_read(checksum, &record) && record.length == sizeof hash &&
+                  hash_file(path, &hash) && memcmp(record.data, &hash, sizeof hash) == 0;
+    ingot_text_free(&record);
+    return intact;
+}
+
+ingot_error *ingot_cache_add_file(const char *draft, const char *path)
+{
+    char checksum[INGOT_CACHE_PATH_MAX];
+    snprintf(checksum, sizeof checksum, "%s" INGOT_CHECKSUM_SUFFIX, path);
+    return move_in(draft, path, checksum);
 }
 
 bool ingot_cache_has_file(const char *path)
@@ -219,11 +241,6 @@ bool ingot_cache_has_file(const char *path)
     char folder[INGOT_CACHE_PATH_MAX];
     char checksum[INGOT_CACHE_PATH_MAX];
     snprintf(checksum, sizeof checksum, "%s" INGOT_CHECKSUM_SUFFIX, path);
-    ingot_text record = {0};
-    ingot_hash hash;
-    bool intact = parent_of(path, folder) && ingot_cache_is_private(folder) &&
-                  ingot_cache_read(checksum, &record) && record.length == sizeof hash &&
-                  hash_file(path, &hash) && memcmp(record.data, &hash, sizeof hash) == 0;
-    ingot_text_free(&record);
-    return intact;
+    return parent_of(path, folder) && ingot_cache_is_private(folder) &&
+           ingot_cache_check_file(path, checksum);
 }

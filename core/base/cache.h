@@ -20,6 +20,11 @@ ingot_error *ingot_cache_write(const char *path, const void *data, size_t bytes)
 /* False if the entry is missing or damaged. The caller frees `out` either way. */
 bool ingot_cache_read(const char *path, ingot_text *out);
 
+/* For a file that others read by its path, as dlopen does. The entry `checksum` vouches for it.
+ * `draft` is renamed to `path`. */
+ingot_error *ingot_cache_write_file(const char *draft, const char *path, const char *checksum);
+bool ingot_cache_check_file(const char *path, const char *checksum);
+
 /* For a record of a fixed size, where a cache that does not work is no more than a miss. */
 bool ingot_cache_get(const char *kind, ingot_hash key, void *record, size_t bytes);
 void ingot_cache_put(const char *kind, ingot_hash key, const void *record, size_t bytes);

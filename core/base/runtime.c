@@ -7,8 +7,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/beacon.h"
 #include "base/numeric.h"
+#include "base/status.h"
 
 ingot_runtime ingot_rt;
 
@@ -27,7 +27,7 @@ void ingot_lock(void)
         pthread_mutex_lock(&lock);
         waiting_threads--;
     }
-    ingot_beacon->locked = true;
+    ingot_status->locked = true;
 }
 
 bool ingot_try_lock(void)
@@ -35,10 +35,10 @@ bool ingot_try_lock(void)
     return pthread_mutex_trylock(&lock) == 0;
 }
 
-/* The counters change only under the lock, so the beacon's copies are always up to date. */
-static void update_beacon(void)
+/* The counters change only under the lock, so the page is always up to date. */
+static void update_status(void)
 {
-    ingot_beacon_page *page = ingot_beacon;
+    ingot_status_page *page = ingot_status;
     page->locked = false;
     page->ops_recorded = ingot_rt.stats.ops_recorded;
     page->flushes = ingot_rt.stats.flushes;
@@ -49,18 +49,18 @@ static void update_beacon(void)
 
 void ingot_unlock(void)
 {
-    update_beacon();
-    void (*errand)(void) = ingot_rt.after_unlock;
+    update_status();
+    void (*callback)(void) = ingot_rt.after_unlock;
     ingot_rt.after_unlock = NULL;
     pthread_mutex_unlock(&lock);
-    if (errand)
-        errand();
+    if (callback)
+        callback();
 }
 
-static void light_beacon(void)
+static void publish_status(void)
 {
     ingot_lock();
-    ingot_beacon_light();
+    ingot_status_publish();
     ingot_unlock();
 }
 
@@ -75,10 +75,10 @@ static void enter_child(void)
 {
     ingot_rt.forked = ingot_rt.ready;
     waiting_threads = 0;
-    ingot_beacon_disown();
+    ingot_status_detach();
     ingot_unlock();
     /* Not at once, since most children never use ingot. */
-    ingot_rt.after_unlock = light_beacon;
+    ingot_rt.after_unlock = publish_status;
 }
 
 static void add_fork_handlers(void)

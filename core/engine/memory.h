@@ -35,8 +35,7 @@ extern ingot_memory_counts ingot_memory_totals;
 /* The capacity of the smallest block that can hold `bytes`. */
 size_t ingot_memory_footprint(size_t bytes);
 
-/* A block is padded to a size class, so that it is easier to use again. Near the limit it is not.
- */
+/* A block is padded to a size class, which makes it easier to reuse, unless the limit is near. */
 ingot_error *ingot_memory_acquire(size_t bytes, ingot_memory **out);
 ingot_error *ingot_memory_acquire_unpadded(size_t bytes, ingot_memory **out);
 

@@ -6,8 +6,7 @@
 #include "engine/engine.h"
 #include "engine/pages.h"
 
-/* Each doubling has 16 classes. Small blocks use only every fourth, as their padding costs little.
- */
+/* Each doubling has 16 classes. Small blocks use every fourth: their padding costs little. */
 enum { CLASS_BITS = 4, SMALL_CLASS_BITS = 2, CLASS_COUNT = 64 << CLASS_BITS };
 
 static ingot_memory *newest[CLASS_COUNT];

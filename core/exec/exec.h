@@ -40,8 +40,8 @@ typedef struct ingot_cached_plan {
     struct ingot_cached_plan *next_in_bucket, *newer, *older;
 } ingot_cached_plan;
 
-/* Decides which nodes to decompose, and finds or builds the plan. *out is good until the next call.
- */
+/* Decides which nodes to decompose, and finds or builds the plan.
+ * *out is good until the next call. */
 ingot_error *ingot_exec_prepare(const ingot_request *request, ingot_cached_plan **out);
 
 /* If it neither finishes nor gives an error, it has given way to another thread: the caller waits

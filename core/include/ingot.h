@@ -165,7 +165,7 @@ typedef struct {
 /* Each of `out` is true with probability `p`, in [0, 1], and takes two words, as in PyTorch. */
 INGOT_API void ingot_draw_bernoulli(ingot_twister *twister, double p, bool *out, int64_t count);
 
-/* The host: what a surrounding framework lends. Any slot may be NULL.
+/* The host: what a surrounding framework provides. Any slot may be NULL.
  * Callbacks run under ingot's lock and must not call back, except to make an error or give a
  * result. */
 

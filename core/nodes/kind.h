@@ -6,12 +6,10 @@
 #include "nodes/builder.h"
 
 typedef struct {
-    /* Of a kernel made for it, beside moving its operands. */
+    /* The arithmetic of a kernel that is made for this kind. NULL counts as none. */
     double (*multiply_adds)(const ingot_node *);
 
-    /* Builds it from loops and matmuls, for an engine that has no such kernel. NULL if it cannot
-     * be.
-     */
+    /* Builds it from loops and matmuls, for an engine that has no such kernel. May be NULL. */
     void (*decompose)(ingot_builder *, const ingot_node *);
     /* The elements of the decomposition's temporaries that are larger than its operands. */
     double (*temporary_elements)(const ingot_node *);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/beacon.h"
+#include "base/status.h"
 #include "observe/tally.h"
 #include "observe/trace.h"
 
@@ -51,7 +51,8 @@ static void place_flushes(void)
     ingot_line line;
     find_line(&line);
     ingot_lock();
-    ingot_beacon_light(); /* a forked child's first errand, if this one took its place */
+    /* In a forked child, this callback may have replaced the one that does so. */
+    ingot_status_publish();
     if (is_observed()) {
         add(INGOT_EVENT_FORCED_FLUSH, line.file, line.number, count, seconds);
         if (*line.file)
@@ -109,15 +110,15 @@ void ingot_observe_line(ingot_event event)
 
 double ingot_fallback_begin(void)
 {
-    atomic_fetch_add_explicit(&ingot_beacon->fallbacks, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&ingot_status->fallbacks, 1, memory_order_relaxed);
     return is_observed() ? ingot_seconds() : 0;
 }
 
 void ingot_fallback_end(const char *name, double start)
 {
     /* The page may have changed meanwhile, and a new one has not counted this thread. */
-    if (atomic_load_explicit(&ingot_beacon->fallbacks, memory_order_relaxed) > 0)
-        atomic_fetch_sub_explicit(&ingot_beacon->fallbacks, 1, memory_order_relaxed);
+    if (atomic_load_explicit(&ingot_status->fallbacks, memory_order_relaxed) > 0)
+        atomic_fetch_sub_explicit(&ingot_status->fallbacks, 1, memory_order_relaxed);
     if (!start)
         return;
     double end = ingot_seconds();

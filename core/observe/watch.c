@@ -4,15 +4,15 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/beacon.h"
 #include "base/runtime.h"
+#include "base/status.h"
 
 enum { SAMPLE_MS = 2 };
 
 typedef struct {
     int64_t pid;
     int file, busy_samples;
-    ingot_beacon_page first, last;
+    ingot_status_page first, last;
 } subject;
 
 typedef struct {
@@ -20,10 +20,10 @@ typedef struct {
     int count;
 } roll;
 
-static bool read_page(int file, ingot_beacon_page *page)
+static bool read_page(int file, ingot_status_page *page)
 {
     return pread(file, page, sizeof *page, 0) == sizeof *page &&
-           page->version == INGOT_BEACON_VERSION;
+           page->version == INGOT_STATUS_VERSION;
 }
 
 static void enrol(int64_t pid, int file, void *context)
@@ -57,7 +57,7 @@ static ingot_reading reading_of(const subject *s, int samples, double seconds)
 int ingot_watch(double seconds, int wake, ingot_reading out[INGOT_MOST_READINGS])
 {
     roll all = {.count = 0};
-    ingot_beacons_visit(enrol, &all);
+    ingot_status_visit_others(enrol, &all);
     double start = ingot_seconds();
     int samples = 0;
     for (bool woken = false; !woken && (!samples || ingot_seconds() - start < seconds); samples++) {

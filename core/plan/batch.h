@@ -25,8 +25,7 @@ typedef struct {
     ingot_node **nodes;
     ingot_slot *slots;
     int node_count, slot_count;
-    ingot_hash
-        key; /* of all that a plan depends on: everything but parameters, buffers and bases */
+    ingot_hash key; /* of everything but parameters, buffers and bases, which no plan holds */
 } ingot_batch;
 
 #endif

@@ -42,7 +42,7 @@ int ingot_draft_cost(const ingot_draft *draft)
     return ingot_ir_cost(&(ingot_ir){.instrs = draft->instrs, .instr_count = draft->instr_count});
 }
 
-/* Positive if memory would rather run along `a` than `b`. Each use that moves along both has a say
+/* Positive if memory would rather run along `a` than `b`. Each use that moves along both has a vote
  * in proportion to its size, and a store has a little more. */
 static int64_t inner_preference(const ingot_draft *draft, int a, int b)
 {

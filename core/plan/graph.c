@@ -1,5 +1,4 @@
-/* graph.c: the order that groups must keep, maintained as they merge (Pearce and Kelly's method).
- */
+/* graph.c: keeps the groups in topological order as they merge (Pearce and Kelly's method). */
 #include <limits.h>
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
  * result's slot. */
 #include "plan/planner.h"
 
-/* It takes a kernel of its own, which a smaller saving does not repay. */
+/* A kernel that works in place is another kernel to compile, so small savings are left alone. */
 enum { WORTH_SHARING_BYTES = 16 << 20 };
 
 static bool is_new_and_large(const ingot_planner *planner, const ingot_use *use)

@@ -8,7 +8,7 @@ typedef struct {
     bool used;
     bool pieced; /* its last write did not cover it */
     bool moved;
-    int heir; /* if moved: the slot that takes its place */
+    int successor; /* if moved: the slot that takes its place */
 } history;
 
 /* The slot that the task copies, if the copy can go. */
@@ -41,7 +41,7 @@ static void drop_copies(ingot_planner *planner, history *slots)
         }
         if (source != INGOT_NO_SLOT) {
             slots[source].moved = true;
-            slots[source].heir = ingot_task_target(task)->slot;
+            slots[source].successor = ingot_task_target(task)->slot;
             ingot_task_remove(planner, task);
         }
     }
@@ -54,15 +54,15 @@ void ingot_move_copies(ingot_planner *planner)
     if (!slots)
         return;
     drop_copies(planner, slots);
-    /* Slots are numbered by first use, so an heir's own heir is already settled. */
+    /* Slots are numbered by first use, so a successor's own successor is already settled. */
     for (int s = count - 1; s >= 0; s--)
-        if (slots[s].moved && slots[slots[s].heir].moved)
-            slots[s].heir = slots[slots[s].heir].heir;
+        if (slots[s].moved && slots[slots[s].successor].moved)
+            slots[s].successor = slots[slots[s].successor].successor;
     for (ingot_task *task = planner->first; task; task = task->next) {
         for (int u = 0; u < task->draft.use_count; u++) {
             ingot_use *use = &task->draft.uses[u];
             if (use->slot != INGOT_NO_SLOT && slots[use->slot].moved) {
-                use->slot = slots[use->slot].heir;
+                use->slot = slots[use->slot].successor;
                 task->rewritten = true;
             }
         }

@@ -21,7 +21,7 @@ struct ingot_task {
     int node;
     int position; /* rises along the list; tasks that were moved share one */
     ingot_draft draft;
-    bool is_opaque;       /* a routine or a finished step, which no pass may look into */
+    bool is_opaque;       /* a routine, or a step that was left over, which no pass may look into */
     bool along;           /* as in the IR */
     bool rewritten;       /* no node on the tape computes the same by itself */
     bool cheap_to_repeat; /* computes much from little */
@@ -51,7 +51,7 @@ struct ingot_group {
     int order;            /* a topological order of the groups */
     int instrs, cost, params, axes, reductions, operands; /* upper bounds */
     int first_position, last_position;                    /* of its members */
-    int reach;                                            /* how far apart those may lie */
+    int reach;                                            /* the most that those two may differ */
     int visited;                                          /* by the search with this mark */
     bool scatters;
     bool cannot_merge;
@@ -67,7 +67,7 @@ typedef struct {
     bool escapes; /* it must reach memory */
 } ingot_group_result;
 
-/* The groups that use a slot, by their turns. */
+/* The first and last group that use a slot, by their places in the schedule. */
 typedef struct {
     int first, last;
     bool is_used;
@@ -83,8 +83,7 @@ typedef struct {
 } ingot_workspace;
 
 typedef struct {
-    const ingot_batch
-        *batch; /* after the import, with decompositions in the place of their nodes */
+    const ingot_batch *batch; /* the import puts decompositions in the place of their nodes */
     const bool *decomposed;
     int *origins; /* see ingot_origin_of */
     ingot_caps caps;
@@ -175,8 +174,8 @@ bool ingot_make_adjacent(ingot_planner *planner, ingot_group *first, ingot_group
  * stand before its value, so the writer is good only for copying. */
 void ingot_move_halves_as_bits(ingot_draft_writer *writer);
 
-/* Call the first before any group is emitted, and the last after all are. `group` is the turn of
- * the one that `draft` is the whole of. */
+/* Call the first before any group is emitted, and the last after all are. `draft` is the whole
+ * of the group that has place `group` in the schedule. */
 void ingot_find_spans(ingot_planner *planner);
 void ingot_write_in_place(ingot_planner *planner, ingot_draft *draft, int group);
 void ingot_move_earlier_steps(ingot_planner *planner);

@@ -3,15 +3,15 @@
  * Fusion moves work in time, and so can keep values in memory for longer than the program did:
  * forty products of one input would all be stored by one kernel. The budget for a plan is what its
  * nodes hold when they run one by one as they were recorded, which eager execution holds too. If no
- * order of the groups keeps to it, the planner tries again with the guilty groups' reach cut short.
- */
+ * order of the groups keeps to it, the planner tries again. The groups that hold memory at the peak
+ * then get a shorter reach: they may merge only tasks that were recorded closer together. */
 #include "plan/planner.h"
 
 enum {
     SLACK_BYTES = 16 << 20, /* beyond the budget, as is this share of it */
     SLACK_SHARE = 16,
     WORTH_REORDERING = 8, /* the share of the peak that another order must save */
-    SHARPEST_CUT = 8,     /* of a reach, in one attempt */
+    SHARPEST_CUT = 8,     /* one attempt divides a reach by no more than this */
     AIMED_ATTEMPTS = 8,   /* after these, every group's reach is cut */
 };
 
@@ -26,11 +26,11 @@ typedef struct {
 typedef struct {
     bool present;
     int users;       /* entries that have not run */
-    int user_xor;    /* of their numbers, which names the last one */
+    int user_xor;    /* of their numbers: with one user left, that user's number */
     int first, last; /* the turns at which it was used */
 } slot_state;
 
-/* Runs the groups on paper. */
+/* Simulates the groups' use of memory. A turn is a place in the order being tried. */
 typedef struct {
     ingot_planner *planner;
     entry *entries; /* in the groups' topological order */
@@ -192,8 +192,7 @@ static bool frees_what_it_takes(const scheduler *s, const entry *e)
     return freed > 0 && freed >= taken;
 }
 
-/* Adds `change` to what the groups after it wait for. Those that are then ready become candidates.
- */
+/* Adds `change` to what the groups after it wait for. Those now ready become candidates. */
 static void count_edges(scheduler *s, const ingot_group *group, int change)
 {
     for (const ingot_edge *edge = group->edges[INGOT_AFTER].first; edge; edge = edge->next) {

@@ -8,7 +8,8 @@
 
 enum { MAX_MOVED = 64 }; /* keeps a long chain of sums linear */
 
-/* On average. Past this the table is a small part of the work. */
+/* How many terms the scatters may add to each element of a table. With more, filling and reading
+ * the table is a small part of the work. */
 enum { MAX_TERMS_PER_ELEMENT = 4 };
 
 typedef struct {

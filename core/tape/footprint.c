@@ -6,8 +6,8 @@
 #include "tape/tape.h"
 
 enum {
-    SLACK_BYTES = 16 << 20, /* beyond eager execution's peak, as is this share of its swing */
-    SLACK_SHARE = 32,
+    SLACK_BYTES = 16 << 20, /* allowed beyond eager execution's peak */
+    SLACK_SHARE = 32,       /* so is this share of the range that its memory moved through */
     BYTES_BETWEEN_WALKS = 8 << 20,
 };
 

@@ -10,7 +10,7 @@
 #include "tape/flush.h"
 #include "tape/pressure.h"
 
-/* PyTorch's own kernel updates a tensor with no copy of this size. */
+/* An update that needs a temporary this large is declined: PyTorch's own kernel needs none. */
 enum { LARGE_TEMPORARY = 4 << 20 };
 
 static void report(const ingot_node *node)
@@ -105,8 +105,7 @@ static ingot_error *prepare(const ingot_builder *b, urgency *when)
     return err || *when != RUN_NOW ? err : run_dependencies(b->first);
 }
 
-/* For an op that can no longer be taken back. The host sees Ctrl-C by itself when the op returns.
- */
+/* For an op that can no longer be taken back. The host sees Ctrl-C when the op returns. */
 static ingot_error *unless_harmless(ingot_error *err)
 {
     if (!ingot_error_is_interrupt(err))

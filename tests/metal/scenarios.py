@@ -61,7 +61,7 @@ def stuck_compiler(capture):
     check_warns_once(torch.exp, "did not answer within", capture)
 
 
-def doomed(fault, size):
+def run_with_fault(fault, size):
     """Weights that are updated in place, and a result made from them, which the fault will hit."""
 
     def step(weights):
@@ -84,7 +84,7 @@ def check_intact(weights, result):
 
 def failed_commands(capture):
     for fault, size in zip(("command-error", "command-memory"), SIZES, strict=True):
-        check_intact(*doomed(fault, size))
+        check_intact(*run_with_fault(fault, size))
     inject("")
     check(torch.neg, "metal")
     assert not capture()
@@ -125,7 +125,7 @@ def ignored(capture):
     """New kernels are not refused because of it."""
     unread = -torch.ones(SIZES[0]).to("ingot")
     torch.ingot.synchronize()
-    check_intact(*doomed("ignored", SIZES[0]))
+    check_intact(*run_with_fault("ignored", SIZES[0]))
     for function in (torch.erf, torch.floor, torch.neg):
         check(function, "cpu")
     assert capture().count("keeps failing") == capture().count("Ignored") == 1
@@ -135,7 +135,7 @@ def ignored(capture):
 def hang(capture):
     unread = [-torch.ones(size).to("ingot") for size in SIZES]
     torch.ingot.synchronize()
-    check_intact(*doomed("hang", SIZES[1]))
+    check_intact(*run_with_fault("hang", SIZES[1]))
     assert "did not answer within" in capture()
     assert all(torch.equal(result.cpu(), -torch.ones(result.shape)) for result in unread)
     check(torch.neg, "cpu")
@@ -147,7 +147,7 @@ def press_ctrl_c_soon():
 
 
 def interrupted_hang(_):
-    weights, result = doomed("hang", SIZES[1])
+    weights, result = run_with_fault("hang", SIZES[1])
     press_ctrl_c_soon()
     with pytest.raises(KeyboardInterrupt) as raised:
         result.cpu()
@@ -159,7 +159,7 @@ def interrupted_hang(_):
 def interrupted_hang_with_handlers(_):
     """The reads go through PyTorch's dispatcher and through ctypes."""
     for read in (torch.Tensor.cpu, lambda _: torch.set_flush_denormal(False)):
-        weights, result = doomed("hang", SIZES[1])
+        weights, result = run_with_fault("hang", SIZES[1])
         signal.signal(signal.SIGINT, lambda *_: sys.exit(3))
         press_ctrl_c_soon()
         with pytest.raises(SystemExit) as raised:

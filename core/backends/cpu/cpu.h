@@ -11,7 +11,7 @@ static inline bool ingot_cpu_runs(ingot_kind kind)
     return kind == INGOT_KIND_LOOP || kind == INGOT_KIND_MATMUL;
 }
 
-/* Through the host's own matmul if it lends one. */
+/* Through the host's own matmul if it provides one. */
 ingot_error *ingot_cpu_matmul(const ingot_routine *matmul);
 
 #endif

@@ -16,7 +16,7 @@
 
 enum { MAX_WORDS = 64, TIMEOUT_S = 120, PATH_ROOM = INGOT_CACHE_PATH_MAX + 32 };
 
-static const char SHELF[] = "cpu-1";
+static const char CACHE_KIND[] = "cpu-1";
 
 /* The arithmetic flags are those of core.mk, so that both tiers round alike. */
 static const char *const FLAGS[] = {"-std=c11",
@@ -66,33 +66,17 @@ ingot_hash ingot_library_key(const ingot_isa *isa, const char *source)
     return key;
 }
 
-static bool hash_file(const char *path, ingot_hash *out)
-{
-    ingot_text bytes = {0};
-    bool read = ingot_read_file(path, &bytes) && bytes.length;
-    *out = (ingot_hash){0};
-    if (read)
-        ingot_hash_bytes(out, bytes.data, bytes.length);
-    ingot_text_free(&bytes);
-    return read;
-}
-
 void *ingot_library_load(ingot_hash key)
 {
     char record_path[INGOT_CACHE_PATH_MAX];
-    ingot_error *err = ingot_cache_path(SHELF, key, record_path);
+    ingot_error *err = ingot_cache_path(CACHE_KIND, key, record_path);
     if (err) {
         ingot_error_free(err);
         return NULL;
     }
     char path[PATH_ROOM];
     snprintf(path, sizeof path, "%s.so", record_path);
-    ingot_text record = {0};
-    ingot_hash hash;
-    bool intact = ingot_cache_read(record_path, &record) && record.length == sizeof hash &&
-                  hash_file(path, &hash) && memcmp(record.data, &hash, sizeof hash) == 0;
-    ingot_text_free(&record);
-    return intact ? open_library(path) : NULL;
+    return ingot_cache_check_file(path, record_path) ? open_library(path) : NULL;
 }
 
 static ingot_error *write_source(const char *path, const char *source)
@@ -172,10 +156,8 @@ static ingot_error *run_compiler(const ingot_isa *isa, const char *input, const 
 static void publish(const char *built, const char *record_path)
 {
     char path[PATH_ROOM];
-    ingot_hash hash;
     snprintf(path, sizeof path, "%s.so", record_path);
-    if (hash_file(built, &hash) && rename(built, path) == 0)
-        ingot_error_free(ingot_cache_write(record_path, &hash, sizeof hash));
+    ingot_error_free(ingot_cache_write_file(built, path, record_path));
 }
 
 /* Builds in a new folder, whose name is the template `folder`. `record_path` may be NULL. */
@@ -209,7 +191,7 @@ ingot_error *ingot_library_build(const ingot_isa *isa, const char *source, ingot
     *handle = NULL;
     char record_path[INGOT_CACHE_PATH_MAX];
     char folder[PATH_ROOM];
-    ingot_error *err = ingot_cache_path(SHELF, key, record_path);
+    ingot_error *err = ingot_cache_path(CACHE_KIND, key, record_path);
     if (!err) {
         snprintf(folder, sizeof folder, "%s.XXXXXX", record_path);
         err = build_in(folder, isa, source, record_path, manner, handle);

@@ -1,4 +1,4 @@
-// host.h: what PyTorch lends to libingot: its threads, its matrix product and its CPU kernels.
+// host.h: what PyTorch provides to libingot: its threads, its matrix product and its CPU kernels.
 #pragma once
 
 #include "core.h"

@@ -1,4 +1,4 @@
-#include "base/beacon.h"
+#include "base/status.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -9,17 +9,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static ingot_beacon_page private_page;
-ingot_beacon_page *ingot_beacon = &private_page;
+static ingot_status_page private_page;
+ingot_status_page *ingot_status = &private_page;
 
 static pid_t owner; /* the process that last tried to make a file */
-static char own_path[INGOT_BEACON_PATH_MAX];
+static char own_path[INGOT_STATUS_PATH_MAX];
 
 /* It depends on no variable, so that a process is found however it was started. */
-static bool find_folder(char path[INGOT_BEACON_PATH_MAX])
+static bool find_folder(char path[INGOT_STATUS_PATH_MAX])
 {
     const char *root = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp";
-    snprintf(path, INGOT_BEACON_PATH_MAX, "%s/ingot-top-%lu", root, (unsigned long)geteuid());
+    snprintf(path, INGOT_STATUS_PATH_MAX, "%s/ingot-top-%lu", root, (unsigned long)geteuid());
     mkdir(path, 0700);
     struct stat status;
     return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
@@ -32,9 +32,9 @@ static bool is_own(const char *name)
     return *own_path && owner == getpid() && strcmp(strrchr(own_path, '/') + 1, name) == 0;
 }
 
-void ingot_beacons_visit(void (*visit)(int64_t pid, int file, void *context), void *context)
+void ingot_status_visit_others(void (*visit)(int64_t pid, int file, void *context), void *context)
 {
-    char path[INGOT_BEACON_PATH_MAX];
+    char path[INGOT_STATUS_PATH_MAX];
     DIR *folder = find_folder(path) ? opendir(path) : NULL;
     if (!folder)
         return;
@@ -63,21 +63,21 @@ void ingot_beacons_visit(void (*visit)(int64_t pid, int file, void *context), vo
 /* Written before it is mapped, so that a full disk is an error here and not a signal later. */
 static void *map_page(int file)
 {
-    static const ingot_beacon_page blank = {.version = INGOT_BEACON_VERSION};
+    static const ingot_status_page blank = {.version = INGOT_STATUS_VERSION};
     struct flock lock = {.l_type = F_WRLCK};
     if (fcntl(file, F_SETLK, &lock) != 0 || write(file, &blank, sizeof blank) != sizeof blank)
         return MAP_FAILED;
     return mmap(NULL, sizeof blank, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 }
 
-void ingot_beacon_light(void)
+void ingot_status_publish(void)
 {
     if (owner == getpid())
         return;
     owner = getpid();
     *own_path = '\0';
-    ingot_beacons_visit(NULL, NULL);
-    char path[INGOT_BEACON_PATH_MAX];
+    ingot_status_visit_others(NULL, NULL);
+    char path[INGOT_STATUS_PATH_MAX];
     int file = find_folder(path) ? mkostemp(strcat(path, "/XXXXXX"), O_CLOEXEC) : -1;
     if (file < 0)
         return;
@@ -87,15 +87,15 @@ void ingot_beacon_light(void)
         close(file);
         return;
     }
-    ingot_beacon = page;
+    ingot_status = page;
     strcpy(own_path, path);
 }
 
-void ingot_beacon_disown(void)
+void ingot_status_detach(void)
 {
-    if (ingot_beacon != &private_page)
-        munmap(ingot_beacon, sizeof *ingot_beacon);
-    ingot_beacon = &private_page;
+    if (ingot_status != &private_page)
+        munmap(ingot_status, sizeof *ingot_status);
+    ingot_status = &private_page;
 }
 
 __attribute__((destructor)) static void remove_own_file(void)
