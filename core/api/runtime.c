@@ -3,6 +3,7 @@
 
 #include "backends/registry.h"
 #include "base/status.h"
+#include "engine/pages.h"
 #include "exec/exec.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
@@ -18,6 +19,8 @@ ingot_error *ingot_init(const ingot_host *host)
         err = ingot_error_new(INGOT_ERROR_VALUE, "ingot_init was already called");
     } else {
         ingot_rt.host = host ? *host : (ingot_host){0};
+        if (ingot_rt.host.run_op)
+            ingot_pages_prepare_heap();
         err = ingot_settings_read(&ingot_rt.settings);
         err = err ? err : ingot_registry_open();
         ingot_rt.ready = !err;

@@ -76,6 +76,18 @@ bool ingot_pages_drop(const ingot_memory *block)
     return map(block->host, block->capacity) != NULL;
 }
 
+/* A host's kernel takes its scratch from malloc. glibc gives the pages of a large block back after
+ * every call, until it has seen a larger one freed; from then on it keeps up to twice that. In a
+ * stock program the tensors see to this, but ingot's do not come from malloc. */
+void ingot_pages_prepare_heap(void)
+{
+#ifdef __GLIBC__
+    enum { SCRATCH_BYTES = 16 << 20 };
+    void *volatile block = malloc(SCRATCH_BYTES);
+    free(block);
+#endif
+}
+
 /* Data that moves to the device leaves holes in the host's heap. glibc keeps their pages, and
  * cannot always use them again for aligned blocks, so the data would count twice. */
 void ingot_pages_trim_heap(int64_t reserved)

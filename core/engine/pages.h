@@ -17,6 +17,9 @@ void ingot_pages_release(ingot_memory *block);
 /* Keeps a mapped block's addresses, but not its pages or contents. */
 bool ingot_pages_drop(const ingot_memory *block);
 
+/* Has malloc keep a little scratch from one of the host's kernels to the next. */
+void ingot_pages_prepare_heap(void);
+
 /* Has malloc give back its free pages, if they and the `reserved` bytes have grown a good deal. */
 void ingot_pages_trim_heap(int64_t reserved);
 
