@@ -87,7 +87,7 @@ test-gpu-memory: $(addprefix $(BUILD)/tests/gpu/test_,allocations recovery resid
 		LSAN_OPTIONS=suppressions=tests/gpu/driver_leaks.txt:print_suppressions=0 $$test || exit 1; done
 
 # Oclgrind exits with 0 whatever it finds, so its log must be empty.
-OCLGRIND_TESTS := $(addprefix $(BUILD)/tests/gpu/test_,kernels matmul)
+OCLGRIND_TESTS := $(addprefix $(BUILD)/tests/gpu/test_,kernels matmul convolution attention)
 
 .PHONY: test-oclgrind
 gpu-checks: test-oclgrind

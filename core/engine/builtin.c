@@ -1,5 +1,7 @@
 #include "engine/builtin.h"
 
+#include "base/dtype.h"
+
 enum { MOST_ROUNDS = 8 };
 
 static ingot_instr instr(ingot_opcode opcode, ingot_dtype type, int arg, int ref, int detail)
@@ -20,14 +22,24 @@ static ingot_error *intern(ingot_ir ir, const char *name, ingot_kernel **out)
 
 ingot_error *ingot_builtin_column_sums(ingot_dtype dtype, ingot_kernel **out)
 {
-    const ingot_operand operands[] = {{dtype, 0, 1, 1}, {dtype, 1, 3, 1}};
-    const ingot_instr instrs[] = {instr(INGOT_LOAD, dtype, INGOT_NO_VALUE, 1, 0),
-                                  instr(INGOT_REDUCE, dtype, 0, 0, INGOT_ADD),
-                                  instr(INGOT_STORE, dtype, 1, 0, 0)};
+    ingot_dtype type = ingot_value_type(dtype);
+    const ingot_operand operands[] = {{dtype, 0, 1, 1}, {type, 1, 3, 1}};
+    const ingot_instr instrs[] = {instr(INGOT_LOAD, type, INGOT_NO_VALUE, 1, 0),
+                                  instr(INGOT_REDUCE, type, 0, 0, INGOT_ADD),
+                                  instr(INGOT_STORE, type, 1, 0, 0)};
     return intern(
         (ingot_ir){
             .rank = 2, .reduced_rank = 1, .instr_count = 3, .instrs = instrs, .operands = operands},
         "sum", out);
+}
+
+ingot_error *ingot_builtin_widen(ingot_dtype dtype, bool is_dense, ingot_kernel **out)
+{
+    const ingot_operand operands[] = {{INGOT_F32, 0, 7, 4}, {dtype, 1, 7, is_dense ? 4 : 0}};
+    const ingot_instr instrs[] = {instr(INGOT_LOAD, INGOT_F32, INGOT_NO_VALUE, 1, 0),
+                                  instr(INGOT_STORE, INGOT_F32, 0, 0, 0)};
+    return intern((ingot_ir){.rank = 3, .instr_count = 2, .instrs = instrs, .operands = operands},
+                  "widen", out);
 }
 
 ingot_error *ingot_builtin_chain(int rounds, ingot_kernel **out)

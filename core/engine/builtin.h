@@ -5,8 +5,13 @@
 
 #include "engine/engine.h"
 
-/* out[i] = the sum of in[i, j] over j. Both are dense along i. */
+/* out[i] = the sum of in[i, j] over j. Both are dense along i. `in` has the type that
+ * `dtype` computes in. */
 ingot_error *ingot_builtin_column_sums(ingot_dtype dtype, ingot_kernel **out);
+
+/* Copies three dimensions of a half type to f32. `out` is dense along the last, and perhaps `in`.
+ */
+ingot_error *ingot_builtin_widen(ingot_dtype dtype, bool is_dense, ingot_kernel **out);
 
 /* On dense f32 vectors: negates, then takes tanh(exp(x)) `rounds` times, up to 8. */
 ingot_error *ingot_builtin_chain(int rounds, ingot_kernel **out);

@@ -31,7 +31,7 @@ typedef struct {
 /* Work of any kind but the loop. Each result fills a memory of its own. */
 typedef struct {
     ingot_kind kind;
-    ingot_dtype dtype; /* of its first operand */
+    ingot_dtype dtype, result_dtype; /* of its first input, and of its first result */
     const int64_t *sizes;
     int operand_count;
     uint64_t results;              /* bit o: operand o is written */
@@ -40,8 +40,8 @@ typedef struct {
     const ingot_host_call *call; /* NULL for a matmul */
 } ingot_routine;
 
-/* A matmul is as ingot_gemm. These are its sizes and its operands, whose layouts have three
- * strides: batch, row and column. */
+/* A matmul is as ingot_gemm, except that half types may have an f32 result. These are its sizes and
+ * its operands, whose layouts have three strides: batch, row and column. */
 enum { INGOT_MATMUL_BATCH, INGOT_MATMUL_M, INGOT_MATMUL_N, INGOT_MATMUL_K, INGOT_MATMUL_RANK };
 enum { INGOT_MATMUL_OUT, INGOT_MATMUL_A, INGOT_MATMUL_B, INGOT_MATMUL_OPERANDS };
 

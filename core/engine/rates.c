@@ -70,6 +70,7 @@ static void square(bench *b, int64_t edge)
     const ingot_layout layout = {0, {0, edge, 1}};
     ingot_routine matmul = {.kind = INGOT_KIND_MATMUL,
                             .dtype = INGOT_F32,
+                            .result_dtype = INGOT_F32,
                             .sizes = (int64_t[]){1, edge, edge, edge},
                             .operand_count = INGOT_MATMUL_OPERANDS,
                             .results = 1 << INGOT_MATMUL_OUT,

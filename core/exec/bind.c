@@ -75,7 +75,8 @@ static void bind_routine(const ingot_replay *r, const ingot_step *step, ingot_bo
 {
     out->routine = (ingot_routine){
         .kind = step->kind,
-        .dtype = step->uses[0].dtype,
+        .dtype = step->uses[__builtin_ctzll(~step->stored)].dtype,
+        .result_dtype = step->uses[step->stored ? __builtin_ctzll(step->stored) : 0].dtype,
         .sizes = out->sizes,
         .operand_count = step->use_count,
         .results = step->stored,

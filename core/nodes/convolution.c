@@ -232,8 +232,16 @@ static void decompose_backward(ingot_builder *b, const ingot_node *node)
     }
 }
 
-const ingot_kind_info ingot_convolution_kind = {
-    .multiply_adds = multiply_adds, .decompose = decompose, .temporary_elements = patch_elements};
+static int64_t output_elements(const ingot_node *node)
+{
+    const ingot_convolution *conv = node->call->details;
+    return ingot_numel(&conv->output);
+}
+
+const ingot_kind_info ingot_convolution_kind = {.multiply_adds = multiply_adds,
+                                                .decompose = decompose,
+                                                .temporary_elements = patch_elements,
+                                                .epilogue_points = output_elements};
 
 const ingot_kind_info ingot_convolution_backward_kind = {.multiply_adds = multiply_adds,
                                                          .decompose = decompose_backward,

@@ -12,11 +12,13 @@ void ingot_record_matmul(ingot_builder *b, const ingot_tensor *out, const ingot_
     static const int rows[] = {INGOT_MATMUL_M, INGOT_MATMUL_M, INGOT_MATMUL_K};
     static const int columns[] = {INGOT_MATMUL_N, INGOT_MATMUL_K, INGOT_MATMUL_N};
     ingot_begin(b, INGOT_MATMUL_RANK, sizes, 0);
-    if (!ingot_is_float(out->dtype) && !ingot_is_complex(out->dtype))
+    bool widens = ingot_is_half(x->dtype) && out->dtype == INGOT_F32;
+    if ((!ingot_is_float(out->dtype) && !ingot_is_complex(out->dtype)) || x->dtype != y->dtype ||
+        (x->dtype != out->dtype && !widens))
         ingot_decline(b);
     for (int t = 0; t < INGOT_MATMUL_OPERANDS && ingot_builder_ok(b); t++) {
         const ingot_tensor *tensor = tensors[t];
-        if (tensor->rank != 3 || tensor->dtype != out->dtype || tensor->sizes[0] != sizes[0] ||
+        if (tensor->rank != 3 || tensor->sizes[0] != sizes[0] ||
             tensor->sizes[1] != sizes[rows[t]] || tensor->sizes[2] != sizes[columns[t]] ||
             b->points == 0)
             ingot_decline(b);

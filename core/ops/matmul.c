@@ -90,12 +90,10 @@ static void record_product(ingot_call *c, const product *p, const ingot_tensor *
         record_loop(c, p, out);
         return;
     }
-    ingot_tensor x = ingot_converted(c, &p->x, out->dtype);
-    ingot_tensor y = ingot_converted(c, &p->y, out->dtype);
     ingot_tensor dense = p->meta;
     dense.buffer = out->buffer;
     dense.dtype = out->dtype;
-    ingot_record_matmul(&c->builder, &dense, &x, &y);
+    ingot_record_matmul(&c->builder, &dense, &p->x, &p->y);
 }
 
 static void lower_product(ingot_call *c)
@@ -120,13 +118,12 @@ static ingot_value times_option(ingot_call *c, ingot_value x, int index)
 
 enum { TERM, FIRST, SECOND, BETA, ALPHA };
 
-/* The dimension to halve so that the f32 copies of a half-precision product stay small, or -1. */
+/* The dimension to halve so that the f32 result of a half-precision product stays small, or -1. */
 static int dimension_to_halve(const product *p)
 {
     enum { MOST_ELEMENTS = 8 << 20, FEWEST_VECTORS = 64 };
     const int64_t *sizes = p->meta.sizes;
-    if (!ingot_is_half(p->x.dtype) || is_plain_loop(p) ||
-        ingot_numel(&p->x) + ingot_numel(&p->y) + ingot_numel(&p->meta) <= MOST_ELEMENTS)
+    if (!ingot_is_half(p->x.dtype) || is_plain_loop(p) || ingot_numel(&p->meta) <= MOST_ELEMENTS)
         return -1;
     int longer = sizes[ROWS] >= sizes[COLUMNS] ? ROWS : COLUMNS;
     return sizes[BATCH] > 1 ? BATCH : sizes[longer] > FEWEST_VECTORS ? longer : -1;

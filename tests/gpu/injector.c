@@ -224,3 +224,11 @@ bool is_held_batch_awaited(void)
 {
     return held_batch_awaited;
 }
+
+void compare_after_failure(void (*scene)(int), int variant, double tolerance)
+{
+    uint64_t failures = failures_on_gpu();
+    inject((injection){.failing_batch = calls.committed + 1});
+    run_on_both(scene, variant, tolerance);
+    CHECK(failures_on_gpu() == failures + 1);
+}

@@ -34,6 +34,9 @@ extern driver_calls calls;
 /* Installs the injector if need be, and sets what it does. */
 void inject(injection what);
 
+/* As run_on_both, where the first batch fails, and the CPU repeats its work. */
+void compare_after_failure(void (*scene)(int), int variant, double tolerance);
+
 /* While they are held, no batch is reported to have ended. Any thread may call these two. */
 void hold_batches(bool held);
 bool is_held_batch_awaited(void); /* since they were last held */

@@ -166,6 +166,11 @@ ingot_arg int_arg(int64_t value)
                        .number = {.dtype = INGOT_I64, .integer = value, .real = (double)value}};
 }
 
+ingot_arg ints_arg(int count, const int64_t *ints)
+{
+    return (ingot_arg){.kind = INGOT_ARG_INTS, .count = count, .ints = ints};
+}
+
 ingot_tensor call_op(const char *name, int count, const ingot_arg *args)
 {
     last_call = (ingot_outcome){0};
@@ -265,6 +270,18 @@ int64_t run_on_both(void (*scene)(int), int variant, double tolerance)
         compare_tensors(t, &tensors[t], &tensors[count + t], tolerance);
     clear_scene();
     return launches_on(INGOT_ENGINE_CPU) - before;
+}
+
+static ingot_error *refuse_call(int op, const ingot_arg *args, int count,
+                                const ingot_tensor *results, int result_count)
+{
+    (void)args, (void)count, (void)results, (void)result_count;
+    FAIL("%s: %s ran on the host. %s", current_scene, ingot_op_name(op), last_warning);
+}
+
+void use_routines_on_gpu(void)
+{
+    ingot_rt.host.run_op = isinf(ingot_registry_gpu()->rates.launch) ? NULL : refuse_call;
 }
 
 void compare(const char *name, void (*scene)(int), int variant, double tolerance)

@@ -46,6 +46,7 @@ void record(void);
 
 ingot_arg tensor_arg(ingot_tensor tensor);
 ingot_arg int_arg(int64_t value);
+ingot_arg ints_arg(int count, const int64_t *ints);
 ingot_tensor call_op(const char *name, int count,
                      const ingot_arg *args); /* its first result, if new */
 #define CALL(name, ...)                                                   \
@@ -70,6 +71,10 @@ int64_t launches_on(ingot_engine_id engine);
  * `tolerance` times (1 + its size) for f32, and in proportion for other floats.
  * Returns how many launches of the second run were left to the CPU. */
 int64_t run_on_both(void (*scene)(int), int variant, double tolerance);
+
+/* For the start of a scene. The CPU's run decomposes convolution and attention, as it does with no
+ * host. The GPU's run has a host, whose kernels fail the test. */
+void use_routines_on_gpu(void);
 
 /* As run_on_both, where all must run on the GPU with no warning. */
 void compare(const char *name, void (*scene)(int), int variant, double tolerance);

@@ -45,11 +45,6 @@ static ingot_tensor drawn(int offset, int rank, const int64_t *sizes)
     return view;
 }
 
-static ingot_arg ints_arg(int count, const int64_t *ints)
-{
-    return (ingot_arg){.kind = INGOT_ARG_INTS, .count = count, .ints = ints};
-}
-
 static ingot_arg real_arg(double value)
 {
     return (ingot_arg){.kind = INGOT_ARG_NUMBER, .number = {.dtype = INGOT_F64, .real = value}};

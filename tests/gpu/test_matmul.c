@@ -1,6 +1,7 @@
 /* test_matmul.c: products on the GPU, for each tile, dtype and layout, with and without an
  * epilogue. */
 #include "backends/gpu/matmul.h"
+#include "base/runtime.h"
 #include "injector.h"
 #include "nodes/layout.h"
 
@@ -47,6 +48,18 @@ static void of_dtype(int dtype)
 static void long_and_small(int flips)
 {
     multiply(INGOT_F32, 1, 5, 7, 1031, flips);
+}
+
+/* The product stays in f32 until its term is added. */
+static void half_with_term(int dtype)
+{
+    ingot_tensor x = factor(dtype, 1, 5, dtype == INGOT_F16 ? 1031 : 21, false);
+    ingot_tensor weight = factor(dtype, 1, x.sizes[2], 35, true);
+    ingot_tensor term = random_tensor(dtype, -1, 1, SHAPE(35));
+    int64_t before = ingot_rt.stats.bytes_written;
+    CALL("baddbmm", tensor_arg(term), tensor_arg(x), tensor_arg(weight), int_arg(1), int_arg(1));
+    CHECK_OK(ingot_synchronize());
+    CHECK(ingot_rt.stats.bytes_written - before < ingot_numel(&weight) * (int64_t)sizeof(float));
 }
 
 static void with_itself(int unused)
@@ -114,6 +127,8 @@ int main(void)
         if (ingot_value_type(dtypes[d]) != INGOT_F64 ||
             ingot_gpu_get_facts(ingot_registry_gpu())->has_f64)
             COMPARE(of_dtype, dtypes[d], summing);
+    COMPARE(half_with_term, INGOT_F16, summing);
+    COMPARE(half_with_term, INGOT_BF16, summing);
     COMPARE(with_itself, 0, summing);
     COMPARE(two_layers, 37, summing);
     CHECK(launches_of_scene == 3);

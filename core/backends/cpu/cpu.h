@@ -14,4 +14,7 @@ static inline bool ingot_cpu_runs(ingot_kind kind)
 /* Through the host's own matmul if it provides one. */
 ingot_error *ingot_cpu_matmul(const ingot_routine *matmul);
 
+/* For half types with an f32 result. */
+ingot_error *ingot_cpu_matmul_widened(ingot_engine *engine, const ingot_routine *matmul);
+
 #endif

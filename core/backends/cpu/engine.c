@@ -159,7 +159,11 @@ static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cos
 static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_answer *out)
 {
     *out = INGOT_TAKEN;
-    ingot_error *err = job->routine ? ingot_cpu_matmul(job->routine) : NULL;
+    const ingot_routine *matmul = job->routine;
+    ingot_error *err = NULL;
+    if (matmul)
+        err = matmul->dtype == matmul->result_dtype ? ingot_cpu_matmul(matmul)
+                                                    : ingot_cpu_matmul_widened(engine, matmul);
     return err || !job->launch ? err : launch(engine, job->launch);
 }
 

@@ -12,12 +12,22 @@ typedef union {
     uint64_t bits64;
 } number_bits;
 
+/* To the nearest number with `bits` significant bits, whose last is no finer than 2^finest. */
+static float rounded(float value, int bits, int finest)
+{
+    int exponent = 0;
+    frexpf(value, &exponent);
+    int last = exponent - bits > finest ? exponent - bits : finest;
+    return isfinite(value) ? ldexpf(nearbyintf(ldexpf(value, -last)), last) : value;
+}
+
 static uint64_t half_bits(float value)
 {
+    value = rounded(value, 11, -24);
     uint32_t bits = (number_bits){.f32 = value}.bits32;
     uint32_t magnitude = ((bits & INT32_MAX) >> 13) - ((127 - 15) << 10);
     if (fabsf(value) < 0x1p-14F)
-        magnitude = 0;
+        magnitude = (uint32_t)(fabsf(value) * 0x1p24F);
     else if (!(fabsf(value) < 0x1p16F))
         magnitude = isnan(value) ? 0x7e00 : 0x7c00;
     return (bits >> 16 & 0x8000) | magnitude;
@@ -40,7 +50,9 @@ static uint64_t float_bits(ingot_dtype dtype, double value)
         return half_bits(single.f32);
     if (dtype == INGOT_F64)
         return (number_bits){.f64 = value}.bits64;
-    return dtype == INGOT_BF16 ? single.bits32 >> 16 : single.bits32;
+    if (dtype == INGOT_BF16)
+        return (number_bits){.f32 = rounded(single.f32, 8, -133)}.bits32 >> 16;
+    return single.bits32;
 }
 
 double ingot_element_read(const void *data, ingot_dtype dtype, int64_t index)

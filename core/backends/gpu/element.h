@@ -1,4 +1,4 @@
-/* element.h: single elements of any real dtype in host memory, as doubles. For checking results. */
+/* element.h: single elements of any real dtype in host memory, as doubles. */
 #ifndef INGOT_GPU_ELEMENT_H
 #define INGOT_GPU_ELEMENT_H
 
@@ -7,7 +7,7 @@
 /* Exact, except for a large i64. */
 double ingot_element_read(const void *data, ingot_dtype dtype, int64_t index);
 
-/* The value is within the dtype's range. The half types drop low bits, and f16 its denormals. */
+/* An integer is within the dtype's range. A float is rounded to the nearest. */
 void ingot_element_write(void *data, ingot_dtype dtype, int64_t index, double value);
 
 #endif

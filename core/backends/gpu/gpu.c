@@ -106,7 +106,8 @@ static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cos
     /* Each thread that scatters goes through its whole row. */
     const double scattered_point_s = 30e-9;
     if (!ingot_gpu_kinds[kind] || !ingot_gpu_usable(engine) ||
-        (cost->is_f64 && !ingot_gpu_get_facts(engine)->has_f64))
+        (cost->is_f64 &&
+         (ingot_gpu_kinds[kind]->lacks_f64 || !ingot_gpu_get_facts(engine)->has_f64)))
         return INFINITY;
     return ingot_rates_price(&engine->rates, cost, INGOT_GPU_F64_PENALTY) +
            cost->scattered * scattered_point_s;

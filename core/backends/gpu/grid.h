@@ -7,7 +7,7 @@
 enum {
     INGOT_GPU_GROUP_BITS = 8,
     INGOT_GPU_GROUP = 1 << INGOT_GPU_GROUP_BITS, /* threads, in every kernel */
-    INGOT_GPU_GROUP_MEMORY = 20 << 10,           /* the most that a kernel shares, in bytes */
+    INGOT_GPU_GROUP_MEMORY = 32 << 10,           /* the most that a kernel shares, in bytes */
 };
 
 typedef struct {
@@ -41,6 +41,13 @@ static inline int64_t ingot_wanted_threads(const ingot_gpu_facts *facts)
 static inline int ingot_bits_for(int64_t n)
 {
     return n > 1 ? 64 - __builtin_clzll((uint64_t)n - 1) : 0;
+}
+
+/* With a shift of ingot_bits_for(size), it divides by `size`: see divide_fast. */
+static inline int64_t ingot_divisor_multiplier(int64_t size)
+{
+    uint64_t excess = (1ULL << ingot_bits_for(size)) - (uint64_t)size;
+    return (int64_t)((excess << 32) / (uint64_t)size + 1);
 }
 
 #endif

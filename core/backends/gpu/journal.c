@@ -24,7 +24,8 @@ struct ingot_journal_entry {
     ingot_journal_entry *next;
 };
 
-_Static_assert(sizeof(ingot_journal_entry) + 2 * sizeof(int64_t[INGOT_MAX_RANK]) +
+_Static_assert(sizeof(ingot_journal_entry) +
+                       sizeof(int64_t[INGOT_MAX_RANK + INGOT_GPU_ROUTINE_SIZES]) +
                        INGOT_GPU_MAX_BINDINGS * (sizeof(void *) + sizeof(ingot_layout)) +
                        INGOT_MAX_PARAMS * sizeof(ingot_scalar) +
                        INGOT_MAX_AXES * sizeof(ingot_axis) <

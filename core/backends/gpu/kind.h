@@ -3,9 +3,8 @@
  * Each kind that a GPU runs has one of these, in the file of its name, and a row in kind.c. A job
  * with a routine is of the routine's kind, which also prints the epilogue if there is one.
  *
- * No kind's routines carry a `call` yet. One dies with its node, and the fallback engine runs the
- * routine from it. So the first such kind needs the journal to copy calls, and its `lay_out_mock`
- * must make one that describes the mock's operands. */
+ * A routine's `call` dies with its node, and may need the host. Neither would do for the journal or
+ * a trial, so a kind whose routines have one rewrites them into routines that have not. */
 #ifndef INGOT_GPU_KIND_H
 #define INGOT_GPU_KIND_H
 
@@ -17,6 +16,7 @@
 typedef struct {
     const char *name; /* of a routine, in warnings */
     int rank;         /* how many sizes its routines have, after `rewrite` */
+    bool lacks_f64;
 
     /* Completes a variant whose bindings are set. NULL if there is nothing to choose. */
     void (*choose_variant)(const ingot_gpu_facts *, const ingot_job *, bool has_simd_matrix,
@@ -34,11 +34,14 @@ typedef struct {
     void (*lay_out_mock)(ingot_mock *, const ingot_job *model, const ingot_variant *);
 
     /* Optional. Passes other jobs to ingot_gpu_offer in this one's place, and answers for them all.
-     * Only the last may write the job's results, since any may be declined. */
+     * Any may be declined, and the fallback engine then writes all the job's results afresh. */
     ingot_answer (*rewrite)(ingot_engine *gpu, const ingot_job *, bool runs);
-    /* Runs a routine that `rewrite` made on another engine. NULL if any engine understands it. */
+    /* Runs a routine that `rewrite` made with the help of the engine for matmuls. */
     ingot_error *(*run_rewritten)(ingot_engine *, const ingot_routine *);
 } ingot_gpu_kind;
+
+extern const ingot_gpu_kind ingot_gpu_loop, ingot_gpu_matmul, ingot_gpu_convolution,
+    ingot_gpu_convolution_backward, ingot_gpu_attention;
 
 /* NULL for a kind that no GPU runs. */
 extern const ingot_gpu_kind *const ingot_gpu_kinds[INGOT_KIND_COUNT];

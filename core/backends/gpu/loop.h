@@ -4,8 +4,6 @@
 
 #include "backends/gpu/kind.h"
 
-extern const ingot_gpu_kind ingot_gpu_loop;
-
 typedef enum {
     INGOT_FIELD_THREADS = INGOT_FIELD_OWN,
     INGOT_FIELD_ROWS,

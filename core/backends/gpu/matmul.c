@@ -54,23 +54,25 @@ static ingot_grid choose_grid(const ingot_gpu_facts *facts, const ingot_job *job
     return (ingot_grid){.groups = tile_count(job->routine, variant->schedule)};
 }
 
+double ingot_tile_work(const ingot_workload *load, ingot_tile tile, int64_t terms)
+{
+    int edge = ingot_tile_edge(tile);
+    int64_t area = (int64_t)edge * edge;
+    int penalty = ingot_value_type(load->variant->dtype) == INGOT_F64 ? INGOT_GPU_F64_PENALTY : 1;
+    int64_t step = ingot_greatest(area * penalty, LEAST_TILE_WORK);
+    return (double)(step * terms) + (double)area * load->point->work;
+}
+
 static double group_work(const ingot_workload *load, int64_t points)
 {
     (void)points;
-    const ingot_routine *matmul = load->job->routine;
-    int edge = ingot_tile_edge(load->variant->schedule);
-    int64_t area = (int64_t)edge * edge;
-    int penalty = ingot_value_type(matmul->dtype) == INGOT_F64 ? INGOT_GPU_F64_PENALTY : 1;
-    int64_t step = ingot_greatest(area * penalty, LEAST_TILE_WORK);
-    return (double)(step * extent(matmul, INGOT_MATMUL_K)) + (double)area * load->point->work;
+    return ingot_tile_work(load, load->variant->schedule,
+                           extent(load->job->routine, INGOT_MATMUL_K));
 }
 
 static const char *const field_names[] = {
     [INGOT_FIELD_EXTENT - INGOT_FIELD_OWN] = "extent",
-    [INGOT_FIELD_MATRIX_OFFSET - INGOT_FIELD_OWN] = "matrix_offset",
     [INGOT_FIELD_MATRIX_STRIDE - INGOT_FIELD_OWN] = "matrix_stride",
-    [INGOT_FIELD_WHOLE_K - INGOT_FIELD_OWN] = "whole_k",
-    [INGOT_FIELD_KEEPS_PRODUCT - INGOT_FIELD_OWN] = "keeps_product",
 };
 
 static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_grid *grid,
@@ -82,14 +84,8 @@ static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_
     switch ((ingot_matmul_field)field.id) {
     case INGOT_FIELD_EXTENT:
         return extent(matmul, INGOT_MATMUL_M + field.i);
-    case INGOT_FIELD_MATRIX_OFFSET:
-        return matmul->layouts[field.i].offset;
     case INGOT_FIELD_MATRIX_STRIDE:
         return matmul->layouts[field.i].strides[field.j];
-    case INGOT_FIELD_WHOLE_K:
-        return matmul->sizes[INGOT_MATMUL_WHOLE_K];
-    case INGOT_FIELD_KEEPS_PRODUCT:
-        return !job->drops_result;
     }
     return 0;
 }
@@ -107,7 +103,8 @@ static void lay_out_matrices(ingot_mock *mock, const ingot_variant *variant)
         bool transposed = is_factor && mock->mock_case == INGOT_MOCK_POSITIVE;
         int64_t pitch = shapes[o][!transposed] + is_factor;
         int64_t area = pitch * shapes[o][transposed];
-        int64_t offset = ingot_mock_add_region(mock, variant->bindings[o], variant->dtype,
+        int64_t offset = ingot_mock_add_region(mock, variant->bindings[o],
+                                               is_factor ? variant->dtype : variant->result_dtype,
                                                sizes[INGOT_MATMUL_BATCH] * area, false);
         mock->routine_layouts[o] =
             (ingot_layout){offset, {area, transposed ? 1 : pitch, transposed ? pitch : 1}};

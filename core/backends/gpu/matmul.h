@@ -4,8 +4,6 @@
 
 #include "backends/gpu/kind.h"
 
-extern const ingot_gpu_kind ingot_gpu_matmul;
-
 /* ingot_split_k gives every matmul one more size. Unless it is 0, the batch is slices of one sum of
  * that length, so the last slice may be shorter than k. */
 enum { INGOT_MATMUL_WHOLE_K = INGOT_MATMUL_RANK, INGOT_GPU_MATMUL_RANK };
@@ -20,11 +18,14 @@ static inline int ingot_tile_edge(ingot_tile tile)
 
 typedef enum {
     INGOT_FIELD_EXTENT = INGOT_FIELD_OWN, /* m, n or k by i, counted in real numbers */
-    INGOT_FIELD_MATRIX_OFFSET,            /* of operand i */
     INGOT_FIELD_MATRIX_STRIDE,            /* of operand i along dimension j */
-    INGOT_FIELD_WHOLE_K,
-    INGOT_FIELD_KEEPS_PRODUCT,
 } ingot_matmul_field;
+
+/* Defines prelude/matmul.h, after ingot_print_element. */
+void ingot_print_tiles(ingot_printer *p, ingot_tile tile);
+
+/* Of one group, for a sum of so many terms and its epilogue. */
+double ingot_tile_work(const ingot_workload *load, ingot_tile tile, int64_t terms);
 
 void ingot_print_matmul(ingot_printer *p);
 

@@ -36,6 +36,7 @@ static void make_routine(ingot_mock *mock, const ingot_routine *model, const ing
         mock->routine_memories[o] = mock->memories[variant->bindings[o]];
     mock->routine.kind = model->kind;
     mock->routine.dtype = model->dtype;
+    mock->routine.result_dtype = model->result_dtype;
     mock->routine.sizes = mock->routine_sizes;
     mock->routine.operand_count = model->operand_count;
     mock->routine.results = model->results;

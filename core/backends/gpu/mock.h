@@ -31,7 +31,7 @@ typedef struct {
 
     /* What `job` points to, which starts as zeros. */
     ingot_routine routine;
-    int64_t routine_sizes[INGOT_MAX_RANK];
+    int64_t routine_sizes[INGOT_GPU_ROUTINE_SIZES];
     ingot_layout routine_layouts[INGOT_GPU_ROUTINE_OPERANDS];
     ingot_memory *routine_memories[INGOT_GPU_ROUTINE_OPERANDS];
     ingot_launch launch;

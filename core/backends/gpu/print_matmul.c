@@ -11,30 +11,30 @@ static const char tiles[] = {
 static void print_factor(ingot_printer *p, const char *name, int matrix)
 {
     bool is_b = matrix == INGOT_MATMUL_B;
-    ingot_field_name offset = ingot_use_field(p, INGOT_FIELD_MATRIX_OFFSET, matrix, 0);
+    ingot_field_name offset = ingot_use_field(p, INGOT_FIELD_ROUTINE_OFFSET, matrix, 0);
     ingot_field_name batch = ingot_use_field(p, INGOT_FIELD_MATRIX_STRIDE, matrix, 0);
     ingot_field_name across = ingot_use_field(p, INGOT_FIELD_MATRIX_STRIDE, matrix, is_b ? 2 : 1);
     ingot_field_name depth = ingot_use_field(p, INGOT_FIELD_MATRIX_STRIDE, matrix, is_b ? 1 : 2);
     ingot_text_add(&p->body,
                    "const factor %s = place_factor(%s + batch * %s + %s * %s,\n"
-                   "    %s, %s, %s, thread_id);\n",
+                   "    %s, %s, %s, %s < %s, thread_id);\n",
                    name, offset.text, batch.text, is_b ? "first_column / PARTS" : "first_row",
                    across.text, across.text, depth.text,
-                   is_b ? "n - first_column" : "m - first_row");
+                   is_b ? "n - first_column" : "m - first_row", depth.text, across.text);
+}
+
+void ingot_print_tiles(ingot_printer *p, ingot_tile tile)
+{
+    ingot_text_add(&p->definitions, "#define EDGE %d\n%s%s%s", ingot_tile_edge(tile),
+                   ingot_is_complex(p->variant.dtype) ? "#define COMPLEX\n" : "",
+                   p->variant.uses_simd_matrix ? "#define SIMD_MATRIX\n" : "", tiles);
 }
 
 void ingot_print_matmul(ingot_printer *p)
 {
     ingot_variant variant = p->variant;
-    int product = variant.bindings[INGOT_MATMUL_OUT];
-    const char *type = ingot_dtype_name(ingot_value_type(variant.dtype));
-    const char *stored = ingot_is_complex(variant.dtype) ? type : ingot_dtype_name(variant.dtype);
-    ingot_text_add(&p->definitions,
-                   "typedef v%s element;\n#define EDGE %d\n#define LOAD v_load_%s\n%s%s%s", type,
-                   ingot_tile_edge(variant.schedule), stored,
-                   ingot_is_complex(variant.dtype) ? "#define COMPLEX\n" : "",
-                   variant.uses_simd_matrix ? "#define SIMD_MATRIX\n" : "", tiles);
-
+    ingot_print_element(p);
+    ingot_print_tiles(p, variant.schedule);
     ingot_text *out = &p->body;
     ingot_text_add(out, "SHARED float4 slices[SHARED_ELEMENTS * sizeof(element) / 16];\n");
     for (int e = 0; e < 3; e++)
@@ -48,7 +48,7 @@ void ingot_print_matmul(ingot_printer *p)
     ingot_text_add(out,
                    "const position whole_k = %s, k_left = whole_k - batch * k;\n"
                    "const position depth = whole_k && k_left < k ? k_left : k;\n",
-                   ingot_use_field(p, INGOT_FIELD_WHOLE_K, 0, 0).text);
+                   ingot_use_field(p, INGOT_FIELD_ROUTINE_SIZE, INGOT_MATMUL_WHOLE_K, 0).text);
     print_factor(p, "left", INGOT_MATMUL_A);
     print_factor(p, "right", INGOT_MATMUL_B);
     ingot_text_add(
@@ -61,14 +61,9 @@ void ingot_print_matmul(ingot_printer *p)
         "if (row >= m || column >= n)\n"
         "    continue;\n"
         "const position point = (batch * m + row) * n + column;\n"
-        "const element product = results[i];\n",
+        "const element result = results[i];\n",
         variant.bindings[INGOT_MATMUL_A], variant.bindings[INGOT_MATMUL_B],
         p->ir ? "#pragma unroll 1\n" : "");
-    if (p->ir) {
-        ingot_print_epilogue(p, "point", product, "product");
-        ingot_text_add(out, "if (%s)\n    ",
-                       ingot_use_field(p, INGOT_FIELD_KEEPS_PRODUCT, 0, 0).text);
-    }
-    ingot_text_add(out, "v_store_%s(m%d, %s * PARTS + point, product);\n}\n", stored, product,
-                   ingot_use_field(p, INGOT_FIELD_MATRIX_OFFSET, INGOT_MATMUL_OUT, 0).text);
+    ingot_print_result(p, INGOT_MATMUL_OUT);
+    ingot_text_add(out, "}\n");
 }

@@ -18,6 +18,9 @@ ingot_field_name ingot_name_field(const ingot_printer *p, ingot_field field)
         [INGOT_FIELD_PARAM] = "param",
         [INGOT_FIELD_AXIS_SIZE] = "axis_size",
         [INGOT_FIELD_AXIS_STRIDE] = "axis_stride",
+        [INGOT_FIELD_ROUTINE_SIZE] = "routine_size",
+        [INGOT_FIELD_ROUTINE_OFFSET] = "routine_offset",
+        [INGOT_FIELD_KEEPS_RESULT] = "keeps_result",
     };
     const char *const *own = ingot_gpu_kinds[p->variant.kind]->field_names;
     const char *stem =
@@ -172,12 +175,4 @@ void ingot_print_point(ingot_printer *p, const char *flat)
     for (int i = 0; i < ir->instr_count; i++)
         if (ingot_instr_stores(&ir->instrs[i]))
             ingot_print_store(p, i);
-}
-
-void ingot_print_epilogue(ingot_printer *p, const char *flat, int binding, const char *result)
-{
-    p->result = result;
-    p->result_binding = binding;
-    ingot_print_point(p, flat);
-    p->result = NULL;
 }

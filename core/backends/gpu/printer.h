@@ -6,7 +6,7 @@
 
 enum {
     INGOT_MAX_FIELDS = INGOT_MAX_OPERANDS * (INGOT_MAX_RANK + 1) + INGOT_MAX_PARAMS +
-    2 * INGOT_MAX_AXES + 64
+    2 * INGOT_MAX_AXES + INGOT_GPU_ROUTINE_SIZES + 64
 };
 
 typedef struct {
@@ -48,7 +48,23 @@ void ingot_print_store(ingot_printer *p, int i); /* or scatter; its arguments ar
 /* Computes and stores the point that `flat` counts up to, in a kernel that reduces nothing. */
 void ingot_print_point(ingot_printer *p, const char *flat);
 
-/* The same for an epilogue, whose loads from `binding` give the variable called `result`. */
-void ingot_print_epilogue(ingot_printer *p, const char *flat, int binding, const char *result);
+/* For routines */
+
+/* Defines `element`, the type that it computes in, and LOAD and STORE for its inputs and result. */
+void ingot_print_element(ingot_printer *p);
+
+/* Declares `sizes`, a struct of that type whose members are the routine's sizes. */
+void ingot_print_sizes(ingot_printer *p, const char *type);
+
+typedef struct {
+    char text[48];
+} ingot_operand_text;
+
+/* Its memory and its offset, as two arguments. */
+ingot_operand_text ingot_name_operand(ingot_printer *p, int operand);
+
+/* Passes the variable `result`, which is element number `point` of that operand, through the
+ * epilogue if there is one, and stores it unless it is dropped. */
+void ingot_print_result(ingot_printer *p, int operand);
 
 #endif

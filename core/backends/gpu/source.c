@@ -133,12 +133,6 @@ static int64_t param_bits(ingot_scalar param, ingot_dtype type)
     return single.bits;
 }
 
-static int64_t divisor_multiplier(int64_t size)
-{
-    uint64_t excess = (1ULL << ingot_bits_for(size)) - (uint64_t)size;
-    return (int64_t)((excess << 32) / (uint64_t)size + 1);
-}
-
 static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_grid *grid,
                            const ingot_piece *piece)
 {
@@ -151,7 +145,7 @@ static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_
     case INGOT_FIELD_SIZE:
         return launch->sizes[field.i];
     case INGOT_FIELD_MULTIPLIER:
-        return divisor_multiplier(launch->sizes[field.i]);
+        return ingot_divisor_multiplier(launch->sizes[field.i]);
     case INGOT_FIELD_SHIFT:
         return ingot_bits_for(launch->sizes[field.i]);
     case INGOT_FIELD_OFFSET:
@@ -164,6 +158,12 @@ static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_
         return launch->axes[field.i].size;
     case INGOT_FIELD_AXIS_STRIDE:
         return launch->axes[field.i].stride;
+    case INGOT_FIELD_ROUTINE_SIZE:
+        return job->routine->sizes[field.i];
+    case INGOT_FIELD_ROUTINE_OFFSET:
+        return job->routine->layouts[field.i].offset;
+    case INGOT_FIELD_KEEPS_RESULT:
+        return !job->drops_result;
     }
     return 0;
 }

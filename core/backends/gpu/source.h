@@ -20,6 +20,9 @@ typedef enum {
     INGOT_FIELD_PARAM,  /* i, of type j */
     INGOT_FIELD_AXIS_SIZE,
     INGOT_FIELD_AXIS_STRIDE,
+    INGOT_FIELD_ROUTINE_SIZE,   /* i */
+    INGOT_FIELD_ROUTINE_OFFSET, /* of its operand i */
+    INGOT_FIELD_KEEPS_RESULT,
 } ingot_common_field;
 
 /* Each kind numbers its own from here. */

@@ -1,13 +1,11 @@
-/* split_k.c: a long product with a small result leaves most cores idle. So k is cut into slices,
- * which are multiplied as one batch and then summed. */
+/* split_k.c: a matmul in parts (see parts.h). k is cut into slices, which are one batch. */
 #include "backends/gpu/gpu.h"
 #include "backends/gpu/matmul.h"
+#include "backends/gpu/parts.h"
 #include "base/dtype.h"
-#include "base/error.h"
 #include "base/numeric.h"
-#include "engine/builtin.h"
 
-enum { SHORTEST_SLICE = 256, FEWEST_SLICES = 4 };
+enum { SHORTEST_SLICE = 256 };
 
 /* A matmul with arrays of its own, which can be changed. */
 typedef struct {
@@ -31,14 +29,14 @@ static void copy_matmul(const ingot_routine *matmul, matmul_copy *out)
 static int64_t slice_count(const ingot_gpu_facts *facts, const ingot_routine *matmul)
 {
     const int64_t *sizes = matmul->sizes;
-    if (sizes[INGOT_MATMUL_BATCH] > 1 || (matmul->dtype != INGOT_F32 && matmul->dtype != INGOT_F64))
+    if (sizes[INGOT_MATMUL_BATCH] > 1 || ingot_is_complex(matmul->dtype))
         return 1;
     int edge = ingot_tile_edge(INGOT_TILE_MEDIUM);
     int64_t groups = ingot_wanted_threads(facts) / INGOT_GPU_GROUP / 2;
     int64_t tiles =
         ingot_divide_up(sizes[INGOT_MATMUL_M], edge) * ingot_divide_up(sizes[INGOT_MATMUL_N], edge);
     int64_t slices = ingot_least(groups / tiles, sizes[INGOT_MATMUL_K] / SHORTEST_SLICE);
-    return slices >= FEWEST_SLICES ? slices : 1;
+    return slices >= INGOT_FEWEST_PARTS ? slices : 1;
 }
 
 static ingot_answer offer_whole(ingot_engine *gpu, const ingot_job *job, bool runs)
@@ -48,70 +46,34 @@ static ingot_answer offer_whole(ingot_engine *gpu, const ingot_job *job, bool ru
     return ingot_gpu_offer(gpu, &(ingot_job){job->launch, &whole.routine, job->drops_result}, runs);
 }
 
-static int64_t result_area(const ingot_routine *matmul)
-{
-    return matmul->sizes[INGOT_MATMUL_M] * matmul->sizes[INGOT_MATMUL_N];
-}
-
-static ingot_answer offer_sum(ingot_engine *gpu, const ingot_routine *matmul,
-                              ingot_memory *partials, int64_t slices, bool runs)
-{
-    int64_t area = result_area(matmul);
-    const ingot_layout layouts[] = {{matmul->layouts[INGOT_MATMUL_OUT].offset, {1, 0}},
-                                    {0, {1, area}}};
-    ingot_launch sum = {.sizes = (int64_t[]){area, slices},
-                        .memories =
-                            (ingot_memory *[]){matmul->memories[INGOT_MATMUL_OUT], partials},
-                        .overwritten = 1,
-                        .layouts = layouts};
-    ingot_error *err = ingot_builtin_column_sums(matmul->dtype, &sum.kernel);
-    if (!err)
-        return ingot_gpu_offer(gpu, &(ingot_job){.launch = &sum}, runs);
-    ingot_error_free(err);
-    return INGOT_UNABLE;
-}
-
 static ingot_answer offer_slices(ingot_engine *gpu, const ingot_routine *matmul,
-                                 ingot_memory *partials, int64_t most_slices, bool runs)
+                                 int64_t most_slices, bool runs)
 {
     int64_t whole_k = matmul->sizes[INGOT_MATMUL_K];
     int64_t k = ingot_divide_up(whole_k, most_slices);
     int64_t slices = ingot_divide_up(whole_k, k);
+    int64_t area = matmul->sizes[INGOT_MATMUL_M] * matmul->sizes[INGOT_MATMUL_N];
     matmul_copy sliced;
     copy_matmul(matmul, &sliced);
     sliced.sizes[INGOT_MATMUL_BATCH] = slices;
     sliced.sizes[INGOT_MATMUL_K] = k;
     sliced.sizes[INGOT_MATMUL_WHOLE_K] = whole_k;
-    sliced.memories[INGOT_MATMUL_OUT] = partials;
-    sliced.layouts[INGOT_MATMUL_OUT] =
-        (ingot_layout){.strides = {result_area(matmul), matmul->sizes[INGOT_MATMUL_N], 1}};
+    sliced.layouts[INGOT_MATMUL_OUT].strides[0] = area;
     sliced.layouts[INGOT_MATMUL_A].strides[0] = k * matmul->layouts[INGOT_MATMUL_A].strides[2];
     sliced.layouts[INGOT_MATMUL_B].strides[0] = k * matmul->layouts[INGOT_MATMUL_B].strides[1];
-    ingot_answer answer = ingot_gpu_offer(gpu, &(ingot_job){.routine = &sliced.routine}, runs);
-    if (answer == INGOT_UNABLE)
-        return answer;
-    ingot_answer summed = offer_sum(gpu, matmul, partials, slices, runs && answer == INGOT_TAKEN);
-    return summed == INGOT_TAKEN ? answer : summed;
+    return ingot_offer_in_parts(gpu, &sliced.routine, area, slices, runs);
 }
 
 ingot_answer ingot_split_k(ingot_engine *gpu, const ingot_job *job, bool runs)
 {
-    const ingot_routine *matmul = job->routine;
-    int64_t slices = slice_count(ingot_gpu_get_facts(gpu), matmul);
+    int64_t slices = slice_count(ingot_gpu_get_facts(gpu), job->routine);
     if (slices == 1)
         return offer_whole(gpu, job, runs);
     if (job->launch)
         return INGOT_UNABLE;
-    ingot_memory *partials = NULL;
-    ingot_error *err = ingot_memory_acquire(
-        (size_t)(slices * result_area(matmul) * ingot_dtype_size(matmul->dtype)), &partials);
-    if (err) {
-        ingot_error_free(err);
-        return offer_whole(gpu, job, runs);
-    }
-    ingot_answer answer = offer_slices(gpu, matmul, partials, slices, runs);
-    ingot_memory_release(partials);
-    return answer;
+    /* There may be no memory for the parts. */
+    ingot_answer answer = offer_slices(gpu, job->routine, slices, runs);
+    return answer == INGOT_UNABLE ? offer_whole(gpu, job, runs) : answer;
 }
 
 /* Other engines have one k for a whole batch, so the last slice is a job of its own. */

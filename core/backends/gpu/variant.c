@@ -28,7 +28,8 @@ static void bind_routine(const ingot_routine *routine, ingot_memory **memories, 
     assert(routine->operand_count <= INGOT_GPU_ROUTINE_OPERANDS);
     variant->kind = routine->kind;
     variant->dtype = routine->dtype;
-    variant->operand_count = (uint8_t)routine->operand_count;
+    variant->result_dtype = routine->result_dtype;
+    variant->operand_count = (uint16_t)routine->operand_count;
     variant->results = (uint16_t)routine->results;
     int64_t real_size = ingot_dtype_size(routine->dtype) >> ingot_is_complex(routine->dtype);
     for (int o = 0; o < routine->operand_count; o++) {

@@ -6,8 +6,12 @@
 
 enum {
     INGOT_GPU_ROUTINE_OPERANDS = 12,
+    INGOT_GPU_ROUTINE_SIZES = 96,
     INGOT_GPU_MAX_BINDINGS = INGOT_MAX_OPERANDS + INGOT_GPU_ROUTINE_OPERANDS,
 };
+
+/* A routine's size, in the structs that kernels share with the host. */
+typedef int64_t ingot_count;
 
 /* Has no padding, so it can be compared as bytes. */
 typedef struct {
@@ -16,8 +20,8 @@ typedef struct {
     uint8_t schedule;         /* as its kind numbers them */
     uint8_t uses_simd_matrix; /* if it fails, the kind chooses again without */
     /* Of the routine, as in ingot_routine; zeros if there is none. */
-    uint8_t dtype, operand_count;
-    uint16_t results;
+    uint8_t dtype, result_dtype;
+    uint16_t operand_count, results;
     uint8_t bindings[INGOT_GPU_ROUTINE_OPERANDS]; /* by operand; the epilogue's are bound first */
 } ingot_variant;
 

@@ -16,11 +16,10 @@ typedef struct {
     uint across, depth, across_step, depth_step;
 } factor;
 
-/* Neighbouring threads fetch along whichever dimension is closer in memory. */
+/* Neighbouring threads should fetch along whichever dimension is closer in memory. */
 FUNCTION factor place_factor(position start, position across_stride, position depth_stride,
-                             position across_left, uint thread_id)
+                             position across_left, bool by_depth, uint thread_id)
 {
-    const bool by_depth = depth_stride < across_stride;
     factor f;
     f.start = start;
     f.across_stride = across_stride;

@@ -8,7 +8,8 @@
 #define SHARED __local
 #define PRIVATE __private
 #define UNALIASED restrict
-#define FUNCTION static inline
+/* PoCL 3.1 loses a kernel's shared arrays in a function that it does not inline. */
+#define FUNCTION static inline __attribute__((always_inline))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define BITS_AS(type, x) as_##type(x)

@@ -1,0 +1,75 @@
+/* test_attention.c: the GPU's kernels for attention, against the CPU's decomposition into scores.
+ */
+#include "injector.h"
+#include "nodes/layout.h"
+
+static const double summing = 2e-5;
+
+typedef struct {
+    int64_t heads, key_heads, queries, keys, features;
+    bool is_causal, has_mask;
+    ingot_dtype dtype;
+} layer;
+
+enum { BLOCKS, CAUSAL, MASKED, WIDE, DECODING, FEW_CAUSAL, HALF_CACHE, LAYERS };
+
+static const layer layers[] = {
+    [BLOCKS] = {2, 1, 11, 70, 20},
+    [CAUSAL] = {1, 1, 70, 66, 7, .is_causal = true},
+    [MASKED] = {1, 1, 9, 67, 5, .has_mask = true},
+    [WIDE] = {1, 1, 9, 5, 131},
+    [DECODING] = {4, 2, 1, 260, 12, .has_mask = true},
+    [FEW_CAUSAL] = {1, 1, 3, 5, 64, .is_causal = true},
+    [HALF_CACHE] = {2, 2, 1, 9, 8, .dtype = INGOT_F16},
+};
+
+/* The first tokens of a longer cache, with a token's heads together. */
+static ingot_tensor drawn(const layer *l, int64_t batch, int64_t heads, int64_t tokens)
+{
+    ingot_tensor cache = random_tensor(l->dtype ? l->dtype : INGOT_F32, -2, 2,
+                                       SHAPE(batch, tokens + 2, heads, l->features));
+    cache = ingot_narrow(&cache, 1, 1, tokens);
+    return ingot_transpose(&cache, 1, 2);
+}
+
+/* The first query sees only the last key. The second, or the second sample's, sees none. */
+static ingot_tensor masking(const layer *l, int64_t batch)
+{
+    static double values[2048];
+    for (int64_t i = 0; i < batch * l->queries * l->keys; i++)
+        values[i] =
+            i != l->keys - 1 && (i < 2 * l->keys || i % 5 == 0) ? -INFINITY : (double)(i % 3);
+    return listed_tensor(INGOT_F32, values, SHAPE(batch, 1, l->queries, l->keys));
+}
+
+static void attend(int number)
+{
+    use_routines_on_gpu();
+    const layer *l = &layers[number];
+    int64_t batch = l->queries == 1 ? 2 : 1;
+    ingot_tensor query = drawn(l, batch, l->heads, l->queries);
+    ingot_tensor key = drawn(l, batch, l->key_heads, l->keys);
+    ingot_tensor value = drawn(l, batch, l->key_heads, l->keys);
+    const ingot_arg none = {.kind = INGOT_ARG_NONE};
+    ingot_arg mask = l->has_mask ? tensor_arg(masking(l, batch)) : none;
+    CALL("_scaled_dot_product_flash_attention_for_cpu", tensor_arg(query), tensor_arg(key),
+         tensor_arg(value), int_arg(0), int_arg(l->is_causal), mask, none);
+}
+
+int main(void)
+{
+    require_engine();
+    inject((injection){0});
+    CHECK_OK(start());
+    for (int number = 0; number < LAYERS; number++) {
+        int64_t before = launches_on(tested_engine);
+        COMPARE(attend, number, summing);
+        CHECK(launches_on(tested_engine) == before + 1);
+    }
+    CHECK(ingot_gpu_uses_simd_matrix(ingot_registry_gpu()) ==
+          (tested_engine == INGOT_ENGINE_METAL));
+    compare_after_failure(attend, CAUSAL, summing);
+    compare_after_failure(attend, DECODING, summing);
+    stop();
+    return 0;
+}
