@@ -68,11 +68,11 @@ clean:
 	rm -rf $(BUILD) dist $(PACKAGE)/lib .mypy_cache .pytest_cache .ruff_cache
 
 include mk/conformance.mk
--include mk/gpu.mk mk/metal.mk bench/bench.mk mk/package.mk
+-include mk/gpu.mk mk/metal.mk mk/simulator.mk bench/bench.mk mk/package.mk
 
 # What several of CI's checks need, made first so that no two of them make it at once.
 .PHONY: ci-prepare environments
-ci-prepare: environments $(C_TESTS) $(GPU_TESTS) metal-harness
+ci-prepare: environments $(C_TESTS) $(GPU_TESTS) metal-harness simulator
 
 # One after the other, since each installation writes the package's metadata.
 environments: all

@@ -189,6 +189,7 @@ static void run_step(runner *r)
     if (r->stops || r->error)
         return;
     ingot_rt.stats.kernels_launched[engine->id]++;
+    ingot_rt.stats.multiply_adds[engine->id] += step->cost.multiply_adds;
     for (int s = 0; s < ingot_greatest(taken, 1); s++) {
         ingot_rt.stats.bytes_read += step[s].bytes_read;
         ingot_rt.stats.bytes_written += step[s].bytes_written;
@@ -236,7 +237,7 @@ ingot_error *ingot_exec_run(const ingot_request *request, ingot_cached_plan *cac
 {
     const ingot_plan *plan = cached->plan;
     *out = (ingot_execution){.progress = INGOT_NOT_STARTED};
-    runner r = {.replay = {plan, request->batch},
+    runner r = {.replay = {.plan = plan, .batch = request->batch},
                 .gpu = ingot_registry_gpu(),
                 .may_stop = !request->is_atomic,
                 .polled_at = plan->nominal_seconds > ingot_pace.poll_s ? 0 : ingot_seconds()};

@@ -33,6 +33,8 @@ class _Stats(ctypes.Structure):
         ("bytes_reserved", ctypes.c_int64),
         ("peak_bytes_reserved", ctypes.c_int64),
         ("kernels_refused", ctypes.c_int64),
+        ("waits", ctypes.c_int64),
+        ("multiply_adds", ctypes.c_double * ENGINE_COUNT),
     )
 
 
@@ -110,7 +112,8 @@ def counters() -> dict[str, Any]:
     stats = _Stats()
     core().ingot_get_stats(ctypes.byref(stats))
     values = {field[0]: getattr(stats, field[0]) for field in stats._fields_}
-    values["kernels_launched"] = dict(zip(engine_names(), stats.kernels_launched, strict=True))
+    for name in ("kernels_launched", "multiply_adds"):
+        values[name] = dict(zip(engine_names(), map(int, values[name]), strict=True))
     return values
 
 

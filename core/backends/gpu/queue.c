@@ -130,8 +130,20 @@ static void become_idle(ingot_queue *queue)
     ingot_journal_empty(queue);
 }
 
+/* `finished` moves only when the host asks, so the count does not depend on the device's speed.
+ * A wait for room leaves the device with nearly a full queue, and so costs it nothing. */
+static void count_wait(ingot_queue *queue, uint64_t batch)
+{
+    if (queue->lost || batch <= queue->finished || batch <= queue->awaited ||
+        batch <= ingot_queue_fence_for_room(queue))
+        return;
+    queue->awaited = batch;
+    ingot_rt.stats.waits++;
+}
+
 static bool wait_for(ingot_queue *queue, uint64_t batch, double timeout_s)
 {
+    count_wait(queue, batch);
     if (batch > queue->committed)
         ingot_queue_commit(queue);
     while (ingot_queue_usable(queue) && queue->finished < batch) {

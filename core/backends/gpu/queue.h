@@ -21,6 +21,7 @@ struct ingot_queue {
     const ingot_gpu_driver *driver;
     ingot_gpu_device *device;
     uint64_t committed, finished; /* counts of batches; the open one is number committed + 1 */
+    uint64_t awaited;             /* the latest batch for which a wait has been counted */
     int open_dispatches;
     double open_work, batch_work; /* so far and at most, as gpu/pieces.h counts it */
     double waiting_since;         /* for the oldest batch, by ingot_waking_seconds; or 0 */
