@@ -11,17 +11,31 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from unittest import mock
 
 import torch
 
 from common import peak_rss_mb
-from micro_cases import CASES, LIMITS, Side
 from results import BASELINES, KEEP_PAGES, Row, add_result_options, record_row
 
-CHECKED_CALLS = 3
+# Imported as by the command, the package registers nothing, so a baseline's PyTorch stays stock.
+with mock.patch.object(sys, "argv", ["ingot"]):
+    import torch_ingot
+    from torch_ingot._tools.bench_cases import CASES, CHECKED_CALLS, SIZE, Side, time_calls
+
+# The cases, each with the arguments with which limits.c does the same work.
+LIMITS = {
+    "adam": f"update {SIZE**2} 4 3",
+    "chain": f"stream {SIZE**2} 2 1",
+    "activations": f"stream {SIZE**2} 2 1",
+    "row-sums": f"stream {SIZE**2} 1 0",
+    "column-sums": f"stream {SIZE**2} 1 0",
+    "softmax": f"stream {SIZE**2} 1 1",
+    "distances": "distances 32 14336 64",
+    **dict.fromkeys(("tiny-ops", "reads", "mlp", "transformer", "convolutions"), ""),
+}
 TOLERANCE = 1e-3  # on a sum of magnitudes, after several optimizer steps
 TIMEOUT_S = 600
 
@@ -35,29 +49,19 @@ class Measurement:
 
 def measure(name: str, contender: str, seconds: float) -> Measurement:
     if contender == "ingot":
-        import torch_ingot  # noqa: F401
+        torch_ingot.register()
     device = torch.device("ingot" if contender == "ingot" else "cpu")
     synchronize = torch.get_device_module(device).synchronize
     torch.manual_seed(0)
-    call = CASES[name](Side(device, fused=contender == "tuned" or None))
+    call = CASES[name].set_up(Side(device, fused=contender == "tuned" or None))
     if contender == "compile":
         call = torch.compile(call, options={"fallback_random": True})
     synchronize()
     resident = peak_rss_mb()
-
-    def timed_calls() -> list[float]:
-        times: list[float] = []
-        while sum(times) < seconds or len(times) < 3:
-            start = time.perf_counter()
-            result = call()
-            synchronize()  # while the result is alive, or ingot would skip the work
-            del result
-            times.append(time.perf_counter() - start)
-        return times
-
     checksum = sum(call().detach().abs().sum().item() for _ in range(CHECKED_CALLS))
-    timed_calls()  # warm-up
-    return Measurement(statistics.median(timed_calls()), peak_rss_mb() - resident, checksum)
+    time_calls(call, synchronize, seconds, at_least=3)  # warm-up
+    times = time_calls(call, synchronize, seconds, at_least=3)
+    return Measurement(statistics.median(times), peak_rss_mb() - resident, checksum)
 
 
 def measure_apart(name: str, contender: str, seconds: float, **settings: str) -> Measurement | None:
@@ -98,21 +102,21 @@ def report(name: str, args: argparse.Namespace) -> bool:
         f"grows {ingot.growth_mb:.0f} MiB against {first.growth_mb:.0f}",
         remark,
     ]
-    print(f"{name} ({CASES[name].__doc__}): {'; '.join(filter(None, figures))}", flush=True)
+    print(f"{name} ({CASES[name].description}): {'; '.join(filter(None, figures))}", flush=True)
     return True
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(CASES)}")
+    parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(LIMITS)}")
     parser.add_argument("--seconds", type=float, default=1.5, help="of warm-up, and of timing")
     parser.add_argument("--limits", type=Path, help="the program built from limits.c")
     parser.add_argument("--only", choices=[*BASELINES, "ingot"], help="measure one side, as JSON")
     add_result_options(parser)
     args = parser.parse_args()
-    if unknown := set(args.cases) - CASES.keys():
+    if unknown := set(args.cases) - LIMITS.keys():
         parser.error(f"unknown cases: {', '.join(sorted(unknown))}")
-    names = args.cases or list(CASES)
+    names = args.cases or list(LIMITS)
     if args.only:
         for name in names:
             print(json.dumps(asdict(measure(name, args.only, args.seconds))))

@@ -46,10 +46,14 @@ jobs:
         if: ${{ !cancelled() && steps.build.outcome == 'success' }}
         run: make --keep-going test
 
+      - name: Compare each engine with stock PyTorch
+        if: ${{ !cancelled() && steps.build.outcome == 'success' }}
+        run: .venv/bin/ingot bench | tee benchmarks.txt "$GITHUB_STEP_SUMMARY"
+
       - name: Benchmark
         if: ${{ !cancelled() && steps.build.outcome == 'success' }}
         run: |
-          { sw_vers; sysctl machdep.cpu.brand_string hw.ncpu hw.memsize; } | tee benchmarks.txt
+          { sw_vers; sysctl machdep.cpu.brand_string hw.ncpu hw.memsize; } | tee -a benchmarks.txt
           make --silent --keep-going bench | tee -a benchmarks.txt
 
       - name: Upload the benchmark table

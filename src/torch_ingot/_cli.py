@@ -17,6 +17,8 @@ _RUN_USAGE = """\
        %(prog)s [TOOLS] -c CODE [ARGS ...]
        %(prog)s [TOOLS] COMMAND [ARGS ...]"""
 
+_A_DAY = 24 * 60 * 60
+
 
 class _Parser(argparse.ArgumentParser):
     """Each subcommand refuses its own stray words, so that the usage shown lists its options."""
@@ -39,8 +41,8 @@ def main() -> int:
             if program[:1] not in (["-h"], ["--help"]):
                 _launch.run(program, settings)
             words = ["run", "--help"]
-        args = parser.parse_args(words)
-        args.action()
+        options = vars(parser.parse_args(words))
+        options.pop("action")(**options)
     except UsageError as error:
         parser.exit(2, f"ingot run: {error}\n")
     except SetupError as error:
@@ -92,6 +94,22 @@ def _add_tools(commands: Any) -> None:
     _add_variant(doctor, "--json", "print the findings as JSON", lambda: _doctor(as_json=True))
     doctor.set_defaults(action=_doctor)
 
+    summary = "time kernels and training steps on stock PyTorch and on each engine, and compare"
+    bench = commands.add_parser("bench", help=summary, description=summary)
+    bench.add_argument("cases", nargs="*", metavar="CASE", help="only these (default: all)")
+    meaning = "the time that all sides share (default: %(default)s)"
+    bench.add_argument("--seconds", type=_seconds, default=100, help=meaning)
+    bench.add_argument(
+        "--json", action="store_true", dest="as_json", help="print JSON, not a table"
+    )
+    bench.set_defaults(action=_bench)
+
+
+def _seconds(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) <= _A_DAY):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 to {_A_DAY}")
+    return int(text)
+
 
 def _add_variant(
     command: argparse.ArgumentParser, flag: str, meaning: str, action: Callable[[], object]
@@ -109,6 +127,12 @@ def _doctor(as_json: bool = False) -> None:
     from torch_ingot._tools import doctor
 
     sys.exit(doctor.main(as_json=as_json))
+
+
+def _bench(cases: list[str], seconds: int, as_json: bool) -> None:
+    from torch_ingot._tools import bench
+
+    sys.exit(bench.main(cases, seconds, as_json=as_json))
 
 
 def _build(in_package: bool = False) -> None:

@@ -48,3 +48,11 @@ def test_an_unknown_chip_is_refused(simulate):
     run = simulate("m9", "true")
     assert run.returncode == 2
     assert "m1|m4|m4-max" in run.stderr
+
+
+def test_ingot_bench_finds_that_the_results_are_wrong(simulate):
+    run = simulate("m4", sys.executable, "-m", "torch_ingot", "bench", "reads", "--seconds=1000")
+    assert run.returncode == 1, run.stderr
+    assert "ingot metal: simulated m4\n" in run.stdout
+    assert "ingot metal: reads: 2 of 2 numbers differ, as 1000 for" in run.stdout
+    assert "1 result DIFFERED" in run.stdout

@@ -51,3 +51,8 @@ class Command:
 @pytest.fixture(scope="module")
 def ingot(tmp_path_factory):
     return Command(tmp_path_factory.mktemp("tools"))
+
+
+@pytest.fixture
+def no_opencl(tmp_path):
+    return {"OCL_ICD_VENDORS": str(tmp_path), "OCL_ICD_FILENAMES": ""}

@@ -3,13 +3,7 @@
 import json
 import sys
 
-import pytest
 import torch
-
-
-@pytest.fixture
-def no_opencl(tmp_path):
-    return {"OCL_ICD_VENDORS": str(tmp_path), "OCL_ICD_FILENAMES": ""}
 
 
 def with_fake_torch(ingot, source):

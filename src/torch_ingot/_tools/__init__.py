@@ -1,4 +1,4 @@
-"""The tools that show what ingot is doing: `--report`, `--trace`, `--verify`, `top` and `doctor`.
+"""The tools: `--report`, `--trace`, `--verify`, `top`, `doctor` and `bench`.
 
 The flags of `ingot run` travel as settings, and so reach child processes too.
 """

@@ -5,27 +5,17 @@ import json
 import os
 import platform
 import shutil
-import signal
-import subprocess
 import sys
 import textwrap
 from collections.abc import Iterator
-from pathlib import Path
 
-from torch_ingot import __version__, _cache, _native, _settings, _tools
+from torch_ingot import __version__, _cache, _native, _settings
 from torch_ingot._errors import SetupError
 from torch_ingot._tools import engine_checks
 from torch_ingot._tools.check import Check
+from torch_ingot._tools.child import Child
 from torch_ingot._tools.text import printable
 
-# Named like the command, so that importing the package does not yet register the device.
-_CHILD = """
-import sys
-sys.argv[0] = "ingot"
-sys.path.append(sys.argv[1])
-from torch_ingot._tools import torch_checks
-torch_checks.main(int(sys.argv[2]))
-"""
 _COLOURS = {"ok": 32, "absent": 2, "warning": 33, "failed": 31}
 _STATUS_WIDTH, _NAME_WIDTH = 9, 15
 
@@ -123,24 +113,13 @@ def _check_cache() -> Check:
 
 
 def _checks_with_torch() -> Iterator[Check]:
-    """In a child process, so that a crash is a finding like any other."""
-    unwanted = {_tools.REPORT, _tools.REPORT_JSON, _tools.TRACE, _tools.VERIFY}
-    environment = {name: value for name, value in os.environ.items() if name not in unwanted}
-    reading, writing = os.pipe()
-    command = [sys.executable, "-c", _CHILD, str(Path(__file__).parents[2]), str(writing)]
-    with (
-        os.fdopen(reading) as results,
-        subprocess.Popen(command, env=environment, pass_fds=[writing], stdout=2) as child,
-    ):
-        os.close(writing)
-        yield from (Check(**json.loads(line)) for line in results)
-    if child.returncode:
-        status = child.returncode
-        end = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    child = Child("torch_checks.run")
+    yield from (Check(**fields) for fields in child.run())
+    if child.crash:
         yield Check(
             "crash",
             "failed",
-            f"the process that ran the next check ended early: {end}",
+            f"the process that ran the next check ended early: {child.crash}",
             "if `python -c 'import torch'` fails too, reinstall PyTorch; otherwise run "
             "`ingot cache clear`, then try INGOT_ENGINE=cpu",
         )

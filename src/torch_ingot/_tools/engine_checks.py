@@ -37,14 +37,25 @@ def run() -> Iterator[Check]:
             yield _check_gpu(number, name)
 
 
+def check_gpus(seconds: float) -> dict[str, Check]:
+    """By engine. The user's cache gets none of these verdicts, since their time may be short."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        _runtime_on_cpu(INGOT_CACHE_DIR=scratch, INGOT_GPU_TIMEOUT=f"{seconds:f}"),
+    ):
+        _, *gpus = _native.engine_names()
+        return {name: _check_gpu(number, name) for number, name in enumerate(gpus, start=1)}
+
+
 @contextlib.contextmanager
-def _runtime_on_cpu() -> Iterator[None]:
-    chosen = os.environ.get("INGOT_ENGINE", "")
-    os.environ["INGOT_ENGINE"] = "cpu"
+def _runtime_on_cpu(**settings: str) -> Iterator[None]:
+    settings["INGOT_ENGINE"] = "cpu"
+    chosen = {name: os.environ.get(name, "") for name in settings}
+    os.environ.update(settings)
     try:
         _native.start()
     finally:
-        os.environ["INGOT_ENGINE"] = chosen
+        os.environ.update(chosen)
     try:
         yield
     finally:

@@ -1,11 +1,8 @@
 """`ingot doctor`'s checks that need PyTorch. They run in a child, and stop at the first failure."""
 
 import dataclasses
-import json
 import math
-import os
 import shlex
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -20,12 +17,19 @@ from torch_ingot._torch_version import require_supported_torch
 _SECONDS_FOR_EACH_TIMING = 0.25
 
 
-def main(pipe: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    os.set_inheritable(pipe, False)
-    with os.fdopen(pipe, "w") as results:
-        for check in _checks():
-            print(json.dumps(dataclasses.asdict(check)), file=results, flush=True)
+def run() -> Iterator[dict[str, Any]]:
+    return map(dataclasses.asdict, _checks())
+
+
+def prepare_bench() -> Iterator[dict[str, Any]]:
+    """What `ingot bench` must know of PyTorch, or why it cannot run."""
+    for name, step in (("PyTorch", _check_torch), ("binding", _check_binding)):
+        if (check := _attempt(name, step)).status == "failed":
+            yield {"error": check.detail}
+            return
+    from torch_ingot._tools import bench_side
+
+    yield bench_side.describe()
 
 
 def _checks() -> Iterator[Check]:
