@@ -94,12 +94,14 @@ static int run_on_gpu(runner *r, const ingot_step *step, const ingot_bound_step 
         ingot_bound_step epilogue;
         if (!acquire(r, step + 1, &epilogue))
             return 0;
-        ingot_answer answer =
-            offer(r, &(ingot_job){.launch = &epilogue.launch,
-                                  .routine = &bound->routine,
-                                  .drops_result = result->dies && result->last_step == index + 1});
-        if (answer == INGOT_TAKEN)
+        bool drops = result->dies && result->last_step == index + 1;
+        ingot_answer answer = offer(r, &(ingot_job){&epilogue.launch, &bound->routine, drops});
+        if (answer == INGOT_TAKEN) {
+            /* The two steps' own counts have the result going through memory. */
+            ingot_rt.stats.bytes_read -= step->bytes_written;
+            ingot_rt.stats.bytes_written -= drops ? step->bytes_written : 0;
             return 2;
+        }
         if (answer == INGOT_LATER)
             return 0;
     }
