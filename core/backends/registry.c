@@ -120,7 +120,8 @@ static ingot_error *open_tested(ingot_probe_request request, ingot_probe_report 
     ingot_gpu_options options = {.id = request.id,
                                  .driver = ingot_gpu_drivers[request.id],
                                  .awaits_builds = !request.surveys,
-                                 .lossless = request.surveys};
+                                 .lossless = request.surveys,
+                                 .learns = request.surveys};
     ingot_engine *opened = NULL;
     err = err ? err : ingot_registry_attach(&options, request.surveys ? &costs : NULL, &opened);
     if (err || ingot_hash_equal(ingot_probe_identity(opened), report->identity))

@@ -45,6 +45,11 @@ static inline bool ingot_interrupted(void)
     return ingot_rt.host.interrupted && ingot_rt.host.interrupted();
 }
 
+static inline bool ingot_is_deterministic(void)
+{
+    return ingot_rt.host.deterministic && ingot_rt.host.deterministic();
+}
+
 static inline bool ingot_debugging(unsigned topics)
 {
     return (ingot_rt.settings.debug & topics) != 0;

@@ -16,6 +16,21 @@ double ingot_rates_price(const ingot_rates *rates, const ingot_cost *cost, doubl
            fmax(cost->bytes * rates->byte, computing * (cost->is_f64 ? f64_slowdown : 1));
 }
 
+double ingot_rates_price_kind(const ingot_rates *rates, ingot_kind kind, const ingot_cost *cost,
+                              double f64_slowdown)
+{
+    if (rates->of_kind[kind].count < INGOT_TIMINGS_OF_A_KIND || ingot_is_deterministic())
+        return ingot_rates_price(rates, cost, f64_slowdown);
+    ingot_rates own = *rates;
+    own.multiply_add = rates->of_kind[kind].seconds;
+    return ingot_rates_price(&own, cost, f64_slowdown);
+}
+
+double ingot_rates_beyond(double seconds, double overhead)
+{
+    return fmax(seconds - overhead, seconds / 8);
+}
+
 ingot_error *ingot_engine_run(ingot_engine *engine, const ingot_job *job)
 {
     ingot_answer answer = INGOT_UNABLE;

@@ -12,6 +12,14 @@ typedef struct {
     bool updates_in_place; /* at no more cost than writing elsewhere */
 } ingot_caps;
 
+/* The least of several timings, since noise only ever adds to one. */
+typedef struct {
+    float seconds;
+    uint32_t count;
+} ingot_best_time;
+
+enum { INGOT_TIMINGS_OF_A_KIND = 3 }; /* before its own rate is believed */
+
 /* How long things take, in seconds. */
 typedef struct {
     double launch;       /* of a kernel with nothing to do, among others */
@@ -21,6 +29,7 @@ typedef struct {
     double multiply_add; /* of f32, in a matmul */
     double copy;         /* of a small memory between the host and the engine */
     double copied_byte;  /* of a large one; next to nothing where they share it */
+    ingot_best_time of_kind[INGOT_KIND_COUNT]; /* a multiply-add, in the program's own routines */
 } ingot_rates;
 
 typedef enum {
@@ -78,6 +87,7 @@ struct ingot_engine {
     size_t max_buffer_bytes;
     bool is_unified; /* it computes on the host's memory */
     bool is_forced;  /* it gets all that it can run, whatever the price */
+    bool learns;     /* while it is open, plans are timed: see exec/stopwatch.h */
 };
 
 /* A middling CPU, for estimates that need no measuring. */
@@ -85,6 +95,13 @@ extern const ingot_rates ingot_nominal_rates;
 
 /* The usual price: a launch, and the longer of moving and computing. */
 double ingot_rates_price(const ingot_rates *rates, const ingot_cost *cost, double f64_slowdown);
+
+/* The same, at the kind's own rate if that is known. */
+double ingot_rates_price_kind(const ingot_rates *rates, ingot_kind kind, const ingot_cost *cost,
+                              double f64_slowdown);
+
+/* What is left of a timing without its overhead. Noise must not make work look free. */
+double ingot_rates_beyond(double seconds, double overhead);
 
 /* For work of the library's own. A job that is declined is an error. */
 ingot_error *ingot_engine_run(ingot_engine *engine, const ingot_job *job);

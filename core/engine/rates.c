@@ -112,17 +112,11 @@ static double time_long_run(bench *b, void (*run)(bench *, int64_t), int64_t *si
     return seconds;
 }
 
-/* Noise must not make work look free. */
-static double beyond(double seconds, double overhead)
-{
-    return fmax(seconds - overhead, seconds / 8);
-}
-
 static void measure_large(bench *b, ingot_rates *rates)
 {
     double overhead = rates->launch + rates->wait;
     double bytes = 2.0 * LARGE * sizeof(float);
-    rates->byte = beyond(time_of(b, negate, LARGE), overhead) / bytes;
+    rates->byte = ingot_rates_beyond(time_of(b, negate, LARGE), overhead) / bytes;
     rates->copied_byte = fmax(time_of(b, round_trip, SMALL) - overhead, 0) / bytes;
 
     ingot_kernel *chain = NULL;
@@ -131,11 +125,12 @@ static void measure_large(bench *b, ingot_rates *rates)
         return;
     int64_t count = LARGE >> 6;
     double seconds = time_long_run(b, compute, &count, LARGE);
-    rates->operation = beyond(seconds, overhead) / (double)(count * ingot_ir_cost(&chain->ir));
+    rates->operation =
+        ingot_rates_beyond(seconds, overhead) / (double)(count * ingot_ir_cost(&chain->ir));
 
     int64_t edge = LARGEST_MATRIX >> 4;
     seconds = time_long_run(b, square, &edge, LARGEST_MATRIX);
-    rates->multiply_add = beyond(seconds, overhead) / (double)(edge * edge * edge);
+    rates->multiply_add = ingot_rates_beyond(seconds, overhead) / (double)(edge * edge * edge);
 }
 
 ingot_error *ingot_rates_measure(ingot_engine *engine, ingot_rates *out)
@@ -143,7 +138,8 @@ ingot_error *ingot_rates_measure(ingot_engine *engine, ingot_rates *out)
     const int64_t launches = 128;
     bench small = open_bench(engine, SMALL);
     double alone = time_of(&small, launch_many, 1);
-    out->launch = beyond(time_of(&small, launch_many, launches), alone) / (double)launches;
+    out->launch =
+        ingot_rates_beyond(time_of(&small, launch_many, launches), alone) / (double)launches;
     out->wait = fmax(alone - out->launch, 0);
     out->copy = fmax(time_of(&small, round_trip, SMALL) - alone, 0) / 2;
     ingot_error *err = close_bench(&small);

@@ -53,14 +53,19 @@ static ingot_error *build(const ingot_batch *batch, const ingot_target *target, 
     ingot_error *err = ingot_plan_build(batch, target, &plan);
     if (err)
         return err;
-    ingot_cached_plan *cached = ingot_alloc(sizeof *cached + (size_t)plan->step_count);
+    size_t step_bytes = sizeof(ingot_best_time[2]) + sizeof(bool);
+    ingot_cached_plan *cached =
+        ingot_alloc_zeroed(1, sizeof *cached + (size_t)plan->step_count * step_bytes);
     if (!cached) {
         ingot_plan_free(plan);
         return ingot_error_no_memory();
     }
     ingot_cached_plan **bucket = &buckets[key.low % BUCKETS];
-    *cached = (ingot_cached_plan){
-        .plan = plan, .on_gpu = (bool *)(cached + 1), .key = key, .next_in_bucket = *bucket};
+    *cached = (ingot_cached_plan){.plan = plan,
+                                  .times = (ingot_best_time(*)[2])(cached + 1),
+                                  .key = key,
+                                  .next_in_bucket = *bucket};
+    cached->on_gpu = (bool *)(cached->times + plan->step_count);
     *out = *bucket = cached;
     cached_nodes += plan->node_count + PLAN_OVERHEAD;
     ingot_rt.stats.plans_built++;

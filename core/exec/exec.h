@@ -34,8 +34,10 @@ typedef struct {
 /* A plan with what the executor remembers of it. */
 typedef struct ingot_cached_plan {
     const ingot_plan *plan;
-    bool *on_gpu;          /* by step: its latest placement, */
-    ingot_hash placed_for; /* and what that depended on */
+    bool *on_gpu;                /* by step: its latest placement, */
+    ingot_hash placed_for;       /* and what that depended on */
+    ingot_best_time (*times)[2]; /* by step, on the CPU and on the GPU: see stopwatch.h */
+    uint64_t runs;               /* that could have been timed */
     ingot_hash key;
     struct ingot_cached_plan *next_in_bucket, *newer, *older;
 } ingot_cached_plan;

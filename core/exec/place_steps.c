@@ -2,12 +2,15 @@
  *
  * The cheapest path through the steps is found with a simple price for changing sides. That path
  * is then costed again, following each memory from side to side, and so are the two paths that
- * stay on one side. The GPU has to win clearly, since its costs are the less certain. */
+ * stay on one side. The GPU has to win clearly, since its costs are the less certain.
+ * A step that has been timed on a side costs what it took there. */
 #include <math.h>
 
 #include "backends/registry.h"
 #include "base/numeric.h"
+#include "base/runtime.h"
 #include "exec/place.h"
+#include "exec/stopwatch.h"
 
 enum { CPU, GPU, SIDES };
 
@@ -164,13 +167,15 @@ static void keep_to_side(const placer *p, int side, bool *on_gpu)
         on_gpu[i] = side == GPU && p->steps[i].seconds[GPU] < INFINITY;
 }
 
-static void choose(const placer *p, bool *on_gpu)
+static void choose(const placer *p, const ingot_cached_plan *cached)
 {
+    bool *on_gpu = cached->on_gpu;
     for (int i = 0; i < p->plan->step_count; i++) {
         const ingot_step *step = &p->plan->steps[i];
         ingot_engine *cpu = ingot_registry_fallback(step->kind);
-        p->steps[i].seconds[CPU] = cpu->vtable->price(cpu, step->kind, &step->cost);
-        p->steps[i].seconds[GPU] = gpu_seconds(p, step);
+        p->steps[i].seconds[CPU] =
+            ingot_step_seconds(cached, i, false, cpu->vtable->price(cpu, step->kind, &step->cost));
+        p->steps[i].seconds[GPU] = ingot_step_seconds(cached, i, true, gpu_seconds(p, step));
     }
     keep_to_side(p, CPU, on_gpu);
     double to_beat = clear_win * path_seconds(p, on_gpu);
@@ -199,6 +204,16 @@ static ingot_hash survey_memories(const placer *p)
     return hash;
 }
 
+/* Any plan's run may have changed them. */
+static void hash_rates(const ingot_engine *gpu, ingot_hash *hash)
+{
+    ingot_hash_word(hash, ingot_is_deterministic());
+    ingot_hash_bytes(hash, gpu->rates.of_kind, sizeof gpu->rates.of_kind);
+    for (int kind = 0; kind < INGOT_KIND_COUNT; kind++)
+        ingot_hash_bytes(hash, &ingot_registry_fallback(kind)->rates.of_kind[kind],
+                         sizeof(ingot_best_time));
+}
+
 const bool *ingot_place_steps(const ingot_request *request, ingot_cached_plan *cached)
 {
     const ingot_plan *plan = cached->plan;
@@ -213,13 +228,14 @@ const bool *ingot_place_steps(const ingot_request *request, ingot_cached_plan *c
     }
     placer p = {plan, request->batch, request->mapped, .gpu = gpu};
     ingot_hash situation = survey_memories(&p);
+    hash_rates(gpu, &situation);
     if (ingot_hash_equal(situation, cached->placed_for))
         return cached->on_gpu;
     p.steps = ingot_alloc_zeroed((size_t)plan->step_count + 1, sizeof *p.steps);
     p.slots = ingot_alloc_zeroed((size_t)plan->slot_count + 1, sizeof *p.slots);
     bool has_room = p.steps && p.slots;
     if (has_room) {
-        choose(&p, cached->on_gpu);
+        choose(&p, cached);
         cached->placed_for = situation;
     }
     ingot_free(p.steps);

@@ -7,6 +7,7 @@
 #include "base/runtime.h"
 #include "exec/place.h"
 #include "exec/replay.h"
+#include "exec/stopwatch.h"
 #include "observe/observe.h"
 
 ingot_exec_pace ingot_pace = {.poll_s = 5e-3, .slice_s = 20e-3};
@@ -18,6 +19,7 @@ typedef struct {
     ingot_engine *gpu;
     const bool *on_gpu; /* by step, or NULL */
     bool too_soon; /* a kernel is still being built, so the GPU only prepares the remaining steps */
+    ingot_stopwatch watch;
     bool may_stop;
     double polled_at;
     bool stops;         /* with `error`, or with none to give way to another thread */
@@ -197,6 +199,8 @@ static void run_step(runner *r)
     }
     if (start)
         report_time(engine, step, start);
+    if (r->watch.cached && !r->too_soon)
+        ingot_stopwatch_pass(&r->watch, replay->next_step);
 }
 
 static ingot_progress stop(runner *r, bool is_atomic, ingot_execution *out)
@@ -252,6 +256,8 @@ ingot_error *ingot_exec_run(const ingot_request *request, ingot_cached_plan *cac
             return ingot_error_no_memory();
     }
     r.on_gpu = ingot_place_steps(request, cached);
+    if (r.on_gpu)
+        r.watch = ingot_stopwatch_start(cached);
     out->progress = run_steps(&r, request->is_atomic, out);
     for (int t = 0; t < temporaries; t++)
         ingot_memory_release(r.replay.temporaries[t]);

@@ -193,6 +193,7 @@ typedef struct {
                            int result_count);
     void (*warn)(const char *message); /* standard error if NULL */
     bool (*interrupted)(void);         /* polled during long waits */
+    bool (*deterministic)(void);       /* true: no choice may depend on how long work has taken */
 } ingot_host;
 
 /* For `run_op`: offers the host's own memory in the place of the result's buffer at `address`,

@@ -1,5 +1,7 @@
 /* test_placement.c: where `auto` sends the steps of training, given what Apple GPUs are reported to
  * cost. The device is imaginary and computes nothing, and neither does the host's matmul. */
+#include "base/runtime.h"
+#include "exec/stopwatch.h"
 #include "nodes/layout.h"
 #include "scene.h"
 
@@ -16,6 +18,23 @@ static const ingot_costs apple = {
 
 static int dummy;
 static int64_t in_flight, times_idle;
+
+/* What work takes on an imaginary clock, whatever its price. */
+static struct {
+    double now, dispatch_s, gemm_s, host_op_s;
+    int host_ops;
+    bool is_deterministic;
+} world;
+
+static double read_clock(void)
+{
+    return world.now;
+}
+
+static bool is_deterministic(void)
+{
+    return world.is_deterministic;
+}
 
 static ingot_error *open_device(ingot_gpu_device **out)
 {
@@ -73,6 +92,7 @@ static void unload(ingot_gpu_device *device, ingot_gpu_program *program)
 
 static ingot_error *dispatch(ingot_gpu_device *device, const ingot_gpu_dispatch *work)
 {
+    world.now += world.dispatch_s;
     return NULL;
 }
 
@@ -91,6 +111,15 @@ static ingot_error *finish(ingot_gpu_device *device, double timeout_s, bool *fin
 
 static ingot_error *skip_gemm(const ingot_gemm *gemm)
 {
+    world.now += world.gemm_s;
+    return NULL;
+}
+
+static ingot_error *skip_op(int op, const ingot_arg *args, int count, const ingot_tensor *results,
+                            int result_count)
+{
+    world.now += world.host_op_s;
+    world.host_ops++;
     return NULL;
 }
 // NOLINTEND(misc-unused-parameters)
@@ -111,7 +140,8 @@ static void start_with(ingot_costs costs, bool mirrors)
                                                finish};
     setenv("INGOT_ENGINE", "cpu", 1);
     setenv("INGOT_TIER", "interpreter", 1);
-    CHECK_OK(ingot_init(&(ingot_host){.gemm = skip_gemm}));
+    CHECK_OK(ingot_init(
+        &(ingot_host){.gemm = skip_gemm, .run_op = skip_op, .deterministic = is_deterministic}));
     ingot_engine *gpu = NULL;
     ingot_gpu_options options = {INGOT_ENGINE_METAL, &imaginary, .awaits_builds = true,
                                  .skips_trials = true, .lossless = mirrors};
@@ -224,6 +254,107 @@ static bool negates_on_gpu(bool in_place)
     return launches_on(INGOT_ENGINE_METAL) > gpu;
 }
 
+static void start_learning(double dispatch_s, double gemm_s)
+{
+    start_with(apple, false);
+    ingot_registry_gpu()->learns = true;
+    ingot_stopwatch_clock = read_clock;
+    world.dispatch_s = dispatch_s;
+    world.gemm_s = gemm_s;
+}
+
+/* How many of so many products run on the GPU. Of edge 1024, one is priced at 0.7 ms there and at
+ * 2.1 ms on the CPU. */
+static int64_t products_on_gpu(int count, int64_t edge)
+{
+    int64_t before = launches_on(INGOT_ENGINE_METAL);
+    for (int i = 0; i < count; i++) {
+        ingot_tensor x = host_matrix(INGOT_F32, edge, edge);
+        ingot_tensor result = product(x, x);
+        element(&result, 0);
+        clear_scene();
+    }
+    return launches_on(INGOT_ENGINE_METAL) - before;
+}
+
+static void a_step_goes_where_it_has_been_faster(void)
+{
+    start_learning(10e-3, 3e-3);
+    CHECK(products_on_gpu(3, 1024) == 3 && products_on_gpu(20, 1024) == 0);
+    world.is_deterministic = true;
+    CHECK(products_on_gpu(20, 1024) == 20);
+    world.is_deterministic = false;
+    CHECK(products_on_gpu(1, 1024) == 0);
+    world.dispatch_s = 1e-3; /* another program has left the GPU */
+    products_on_gpu(240, 1024);
+    CHECK(products_on_gpu(20, 1024) == 20);
+    stop();
+
+    start_learning(10e-3, 30e-3); /* the CPU is tried, and is slower still */
+    CHECK(products_on_gpu(10, 1024) == 8 && products_on_gpu(20, 1024) == 20);
+    stop();
+
+    start_learning(10e-3, 3e-3);
+    world.is_deterministic = true;
+    CHECK(products_on_gpu(20, 1024) == 20);
+    world.is_deterministic = false;
+    CHECK(products_on_gpu(1, 1024) == 1); /* nothing was timed meanwhile */
+    stop();
+}
+
+/* The waits of one plan of three long products. */
+static int64_t waits_of_a_chain(void)
+{
+    int64_t before = ingot_rt.stats.waits;
+    ingot_tensor x = host_matrix(INGOT_F32, 1536, 1536);
+    ingot_tensor result = product(product(product(x, x), x), x);
+    element(&result, 0);
+    clear_scene();
+    return ingot_rt.stats.waits - before;
+}
+
+static void timing_soon_ends(void)
+{
+    start_learning(2e-3, 10e-3);
+    for (int run = 0; run < 20; run++)
+        CHECK(waits_of_a_chain() == (run < 3 ? 3 : 1));
+    stop();
+}
+
+/* At the rate of its matmul, the host would need a tenth of a millisecond. */
+static void convolve(int64_t length)
+{
+    const ingot_arg one = {.kind = INGOT_ARG_INTS, .count = 1, .ints = (int64_t[]){1}};
+    const ingot_arg zero = {.kind = INGOT_ARG_INTS, .count = 1, .ints = (int64_t[]){0}};
+    ingot_tensor input = ingot_contiguous(INGOT_F32, SHAPE(1, 64, length));
+    ingot_tensor weight = ingot_contiguous(INGOT_F32, SHAPE(64, 64, 3));
+    input.buffer = host_matrix(INGOT_F32, 64, length).buffer;
+    weight.buffer = host_matrix(INGOT_F32, 192, 64).buffer;
+    ingot_tensor result =
+        CALL("convolution", tensor_arg(input), tensor_arg(weight),
+             (ingot_arg){.kind = INGOT_ARG_NONE}, one, one, one, int_arg(0), zero, int_arg(1));
+    element(&result, 0);
+    clear_scene();
+}
+
+/* No plan is run twice here. */
+static void a_kind_has_its_own_rate(void)
+{
+    start_learning(10e-3, 3e-3);
+    world.host_op_s = 50e-3;
+    for (int i = 0; i < 6; i++)
+        convolve(4096 + i);
+    CHECK(world.host_ops == INGOT_TIMINGS_OF_A_KIND);
+    stop();
+
+    start_learning(20e-3, 3e-3);
+    int64_t on_gpu = 0;
+    for (int i = 0; i < 6; i++)
+        on_gpu += products_on_gpu(1, 1280 + i);
+    CHECK(on_gpu == INGOT_TIMINGS_OF_A_KIND);
+    stop();
+}
+
 int main(void)
 {
     start_with(apple, false);
@@ -238,7 +369,13 @@ int main(void)
 
     /* Over a slow bus, the weights move once they have been used often enough to pay for it. */
     ingot_costs discrete = apple;
-    discrete.gpu = (ingot_rates){5e-6, 20e-6, 1 / 900e9, 1 / 9000e9, 1 / 9000e9, 10e-6, 1 / 4e9};
+    discrete.gpu = (ingot_rates){.launch = 5e-6,
+                                 .wait = 20e-6,
+                                 .byte = 1 / 900e9,
+                                 .operation = 1 / 9000e9,
+                                 .multiply_add = 1 / 9000e9,
+                                 .copy = 10e-6,
+                                 .copied_byte = 1 / 4e9};
     start_with(discrete, false);
     CHECK(gpu_share(INGOT_F32, 8, 1024, 1024, 1) == 0);
     CHECK(gpu_share(INGOT_F32, 8, 1024, 1024, 12) > 0.9);
@@ -249,5 +386,9 @@ int main(void)
     CHECK(gpu_share(INGOT_F32, 8, 1024, 1024, 12) < 0.5);
     CHECK(gpu_share(INGOT_F32, 2048, 4096, 4096, 2) > 0.5);
     stop();
+
+    a_step_goes_where_it_has_been_faster();
+    timing_soon_ends();
+    a_kind_has_its_own_rate();
     return 0;
 }

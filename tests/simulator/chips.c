@@ -46,10 +46,23 @@ static ingot_rates rates_of(const processor *side, ingot_rates overheads)
     return overheads;
 }
 
+/* What timing would have found, had the kind taken so many times as long as a matmul. */
+static void slow_down(ingot_rates *rates, ingot_kind kind, double factor)
+{
+    rates->of_kind[kind] =
+        (ingot_best_time){(float)(factor * rates->multiply_add), INGOT_TIMINGS_OF_A_KIND};
+}
+
 ingot_costs costs_of_chip(const chip *model)
 {
-    return (ingot_costs){
+    ingot_costs costs = {
         .cpu = rates_of(&model->cpu, (ingot_rates){.launch = 0.3e-6}),
         .gpu =
             rates_of(&model->gpu, (ingot_rates){.launch = 5e-6, .wait = 200e-6, .copy = 0.5e-6})};
+    /* PyTorch for macOS has no oneDNN, and its attention's softmax cannot use the matrix unit. */
+    slow_down(&costs.cpu, INGOT_KIND_CONVOLUTION, 4);
+    slow_down(&costs.cpu, INGOT_KIND_CONVOLUTION_BACKWARD, 4);
+    slow_down(&costs.cpu, INGOT_KIND_ATTENTION, 2);
+    slow_down(&costs.cpu, INGOT_KIND_ATTENTION_BACKWARD, 2);
+    return costs;
 }

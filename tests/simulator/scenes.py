@@ -50,6 +50,19 @@ def small_product():
     (given(128, 108) @ given(108, 64)).cpu()
 
 
+def convolution():
+    """Whether the host's kernel ran it, as it would if it had the rate of the host's matmul."""
+    images, weight = given(1, 256, 16, 16), given(256, 256, 3, 3)
+    before = Counter(torch.ingot.stats()["kernels_launched"])
+    F.conv2d(images, weight, padding=1).cpu()
+    return Counter(torch.ingot.stats()["kernels_launched"]) - before == {"cpu": 1}
+
+
+def deterministic_convolution():
+    torch.use_deterministic_algorithms(True)
+    return convolution()
+
+
 def rise(scene):
     before = torch.ingot.stats()
     value = scene()

@@ -100,6 +100,7 @@ ingot_error *simulated_gpu_open(const ingot_gpu_options *options,
     static diversion of_gpu;
     ingot_gpu_options trusting = *options;
     trusting.awaits_builds = trusting.skips_trials = true;
+    trusting.learns = false; /* its times mean nothing */
     ingot_error *err = ingot_gpu_open(&trusting, fallback, out);
     if (!err)
         divert(*out, &of_gpu, submit_to_gpu);

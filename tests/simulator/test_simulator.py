@@ -35,6 +35,12 @@ def test_auto_places_by_the_chips_rates_and_caches_nothing(simulate, tmp_path):
     assert [entry.name for entry in tmp_path.iterdir()] == ["bindings"]
 
 
+def test_deterministic_algorithms_ignore_learnt_rates(simulate):
+    scenes = "long_product", "convolution", "deterministic_convolution"  # the first opens the GPU
+    counts = count(simulate, "m1", *scenes, INGOT_ENGINE="auto")
+    assert [counts[name]["value"] for name in scenes[1:]] == [False, True]
+
+
 def test_a_model_is_counted_under_the_launcher(simulate):
     launcher = [sys.executable, "-m", "torch_ingot", "run"]
     run = simulate(

@@ -153,7 +153,7 @@ static ingot_error *launch(ingot_engine *engine, const ingot_launch *launch)
 static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cost)
 {
     /* A vector holds half as many f64 as f32. */
-    return ingot_cpu_runs(kind) ? ingot_rates_price(&engine->rates, cost, 2) : INFINITY;
+    return ingot_cpu_runs(kind) ? ingot_rates_price_kind(&engine->rates, kind, cost, 2) : INFINITY;
 }
 
 static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_answer *out)

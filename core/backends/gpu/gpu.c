@@ -108,7 +108,7 @@ static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cos
     if (!ingot_gpu_kinds[kind] || !ingot_gpu_usable(engine) ||
         (cost->is_f64 && !ingot_gpu_get_facts(engine)->has_f64))
         return INFINITY;
-    return ingot_rates_price(&engine->rates, cost, INGOT_GPU_F64_PENALTY) +
+    return ingot_rates_price_kind(&engine->rates, kind, cost, INGOT_GPU_F64_PENALTY) +
            cost->scattered * scattered_point_s;
 }
 
@@ -234,6 +234,7 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine *(*fa
                        .name = facts->name,
                        .max_buffer_bytes = facts->max_buffer_bytes,
                        .is_unified = facts->share_alignment != 0,
+                       .learns = options->learns,
                        .caps = {.max_bindings = facts->max_bindings,
                                 .wanted_rows = ingot_wanted_threads(facts) / THREADS_PER_ROW,
                                 .has_epilogues = true}};

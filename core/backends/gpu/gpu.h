@@ -11,6 +11,7 @@ typedef struct ingot_gpu_options {
     bool awaits_builds; /* waits for the compiler */
     bool skips_trials;  /* runs new kernels without a trial */
     bool lossless;      /* no fault of the device may lose a result, whatever copies that takes */
+    bool learns;        /* placement is corrected by measured times */
 } ingot_gpu_options;
 
 /* `fallback` gives the engine that a kind's trials compare with, and that repeats failed work. */

@@ -29,8 +29,7 @@ bool ingot_give_result(const void *address, void *data, size_t bytes, void (*rel
 
 static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cost)
 {
-    (void)kind;
-    return ingot_rt.host.run_op ? ingot_rates_price(&engine->rates, cost, 2) : INFINITY;
+    return ingot_rt.host.run_op ? ingot_rates_price_kind(&engine->rates, kind, cost, 2) : INFINITY;
 }
 
 static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_answer *out)

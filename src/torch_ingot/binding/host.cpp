@@ -202,6 +202,7 @@ ingot_host pytorch_host()
         .run_op = run_op,
         .warn = [](const char *message) { TORCH_WARN(message); },
         .interrupted = is_interrupted,
+        .deterministic = [] { return at::globalContext().deterministicAlgorithms(); },
     };
 }
 
