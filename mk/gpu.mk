@@ -16,7 +16,8 @@ all: $(PACKAGE)/lib/ingot-probe
 
 # Each tests/gpu/test_*.c is a program, which tests the engine that INGOT_ENGINE names.
 GPU_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/gpu/test_*.c))
-GPU_TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/gpu/test_%,$(wildcard tests/gpu/*.c)))
+GPU_TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/gpu/test_%,$(wildcard tests/gpu/*.c))) \
+	$(BUILD)/tests/c/folders.o
 
 $(GPU_TESTS): %: %.o $(GPU_TEST_SUPPORT) $(BUILD)/core.a | $(BUILD)/tests/gpu/ingot-probe
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@ $(CORE_LIBS)

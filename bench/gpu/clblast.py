@@ -1,4 +1,4 @@
-"""CLBlast's float32 matmul on the first OpenCL device, through ctypes."""
+"""CLBlast's float32 matmul and convolution on the first OpenCL device, through ctypes."""
 
 import ctypes
 import functools
@@ -8,7 +8,7 @@ import torch
 
 ALL_DEVICES = c_uint64(0xFFFFFFFF)
 COPY_FROM_HOST = c_uint64(1 << 5)
-ROW_MAJOR, PLAIN, TRANSPOSED = 101, 111, 112
+ROW_MAJOR, PLAIN, TRANSPOSED, CROSS_CORRELATION = 101, 111, 112, 151
 
 
 class Session:
@@ -46,12 +46,30 @@ def is_available() -> bool:
     return True
 
 
-class Product:
+class Routine:
+    arguments: tuple[object, ...]
+
+    def __init__(self, function: str, *shape: int) -> None:
+        self.function = function
+        self.host = torch.zeros(shape)
+        self.device = session().buffer(self.host)
+
+    def run(self) -> None:
+        check(getattr(session().blas, self.function)(*self.arguments))
+        check(session().cl.clFinish(session().queue))
+
+    def result(self) -> torch.Tensor:
+        span = c_size_t(0), c_size_t(self.host.nbytes), c_void_p(self.host.data_ptr())
+        read = session().cl.clEnqueueReadBuffer
+        check(read(session().queue, self.device, 1, *span, 0, None, None))
+        return self.host
+
+
+class Product(Routine):
     """a @ b, where b is contiguous and a is contiguous or the transpose of such a matrix."""
 
     def __init__(self, a: torch.Tensor, b: torch.Tensor) -> None:
-        self.host = torch.zeros(len(a), b.shape[1])
-        self.device = session().buffer(self.host)
+        super().__init__("CLBlastSgemm", len(a), b.shape[1])
         (m, k), n, start = a.shape, b.shape[1], c_size_t(0)
         self.arguments = (
             *(ROW_MAJOR, PLAIN if a.is_contiguous() else TRANSPOSED, PLAIN),
@@ -61,12 +79,16 @@ class Product:
             *(self.device, start, c_size_t(n), byref(session().queue), None),
         )
 
-    def run(self) -> None:
-        check(session().blas.CLBlastSgemm(*self.arguments))
-        check(session().cl.clFinish(session().queue))
 
-    def result(self) -> torch.Tensor:
-        span = c_size_t(0), c_size_t(self.host.nbytes), c_void_p(self.host.data_ptr())
-        read = session().cl.clEnqueueReadBuffer
-        check(read(session().queue, self.device, 1, *span, 0, None, None))
-        return self.host
+class Convolution(Routine):
+    """With a padding, stride and dilation of 1, and a weight that keeps the images' shape."""
+
+    def __init__(self, images: torch.Tensor, weight: torch.Tensor) -> None:
+        super().__init__("CLBlastSconvgemm", *images.shape)
+        sizes = *images.shape[1:], *weight.shape[2:], *[1] * 6, len(weight), len(images)
+        start = c_size_t(0)
+        self.arguments = (
+            *(CROSS_CORRELATION, *map(c_size_t, sizes)),
+            *(session().buffer(images), start, session().buffer(weight), start),
+            *(self.device, start, byref(session().queue), None),
+        )

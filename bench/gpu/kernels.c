@@ -1,5 +1,5 @@
-/* kernels.c: times general kernels on the engine that INGOT_ENGINE names, through libingot's public
- * interface. versus.py runs it beside a peer.
+/* kernels.c: times general kernels on the engine that INGOT_ENGINE names, once they are tuned.
+ * versus.py runs it beside a peer.
  *
  * Usage: kernels EDGE [CASE...]. Most cases work on EDGE by EDGE floats. Each line of output is a
  * name, the median seconds of one call, and the sum of the magnitudes of the first result. */
@@ -9,6 +9,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "backends/gpu/tuner.h"
+#include "backends/registry.h"
 #include "ingot.h"
 
 enum { ROUNDS = 5, MOST_HELD = 64, NARROW = 256 };
@@ -173,14 +175,30 @@ static ingot_tensor weight_gradient(void)
     return OP("mm", T(flipped(narrow(x))), T(narrow(y)));
 }
 
+/* 3 by 3, on images of 32 by 32. */
+static ingot_tensor convolution(void)
+{
+    enum { CHANNELS = 64, SIDE = 32 };
+    const int64_t area = (int64_t)SIDE * SIDE;
+    const int64_t image = CHANNELS * area;
+    ingot_tensor images = {x.buffer, INGOT_F32, 4,
+                           .sizes = {edge * edge / 4 / image, CHANNELS, SIDE, SIDE},
+                           .strides = {image, area, SIDE, 1}};
+    ingot_tensor weight = {y.buffer, INGOT_F32, 4, .sizes = {CHANNELS, CHANNELS, 3, 3},
+                           .strides = {(int64_t)CHANNELS * 9, 9, 3, 1}};
+    return OP("convolution", T(images), T(weight), NONE, LIST(1), LIST(1), LIST(1), I(0), LIST(0),
+              I(1));
+}
+
 static const struct {
     const char *name;
     ingot_tensor (*run)(void);
 } cases[] = {
 #define CASE(name) {#name, name}
-    CASE(add),      CASE(chain),       CASE(adam),   CASE(transpose),   CASE(sum_all),
-    CASE(sum_rows), CASE(sum_columns), CASE(argmax), CASE(softmax),     CASE(layer_norm),
-    CASE(gather),   CASE(scatter_add), CASE(matmul), CASE(linear_relu), CASE(weight_gradient)};
+    CASE(add),        CASE(chain),       CASE(adam),   CASE(transpose),   CASE(sum_all),
+    CASE(sum_rows),   CASE(sum_columns), CASE(argmax), CASE(softmax),     CASE(layer_norm),
+    CASE(gather),     CASE(scatter_add), CASE(matmul), CASE(linear_relu), CASE(weight_gradient),
+    CASE(convolution)};
 
 /* Leaves just the result held, and waits for it. */
 static ingot_tensor call(ingot_tensor (*run)(void))
@@ -234,6 +252,8 @@ static void measure(const char *name, ingot_tensor (*run)(void))
     w = OP("zeros_like", T(x), NONE, NONE, NONE, NONE, NONE);
     held_count = 0;
     double checksum = magnitude(call(run));
+    while (ingot_registry_gpu() && ingot_tuner_is_busy(ingot_registry_gpu()))
+        ingot_buffer_release(call(run).buffer);
     printf("%s %.6g %.9g\n", name, median_seconds(run), checksum);
     ingot_buffer *inputs[] = {x.buffer, y.buffer,      z.buffer,
                               w.buffer, vector.buffer, indexes.buffer};
@@ -241,14 +261,25 @@ static void measure(const char *name, ingot_tensor (*run)(void))
         ingot_buffer_release(inputs[i]);
 }
 
+/* With no host at all, a convolution would be decomposed. */
+static ingot_error *refuse_op(int op, const ingot_arg *args, int count, const ingot_tensor *results,
+                              int result_count)
+{
+    (void)args, (void)count, (void)results, (void)result_count;
+    return ingot_error_new(INGOT_ERROR_ENGINE, "the GPU declined %s", ingot_op_name(op));
+}
+
 int main(int argc, char **argv)
 {
     edge = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
-    if (edge < NARROW || edge % NARROW) {
-        fprintf(stderr, "usage: kernels EDGE [CASE...], where EDGE is a multiple of %d\n", NARROW);
+    if (edge < 2 * (int64_t)NARROW || edge % NARROW) {
+        fprintf(stderr, "usage: kernels EDGE [CASE...], where EDGE is a multiple of %d above it\n",
+                NARROW);
         return 2;
     }
-    check(ingot_init(NULL));
+    check(ingot_init(&(ingot_host){.run_op = refuse_op}));
+    ingot_budget_for_tuning.share = 1;
+    ingot_budget_for_tuning.multiply_adds = ingot_budget_for_tuning.jobs = 0;
     for (size_t c = 0; c < sizeof cases / sizeof *cases; c++) {
         bool wanted = argc == 2;
         for (int a = 2; a < argc; a++)

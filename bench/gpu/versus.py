@@ -1,7 +1,8 @@
 """Time ingot's GPU kernels beside the best peer on the same device.
 
-The peer is stock PyTorch on MPS or CUDA. Where OpenCL has only a CPU, it is CLBlast, for the
-products alone. Both sides wait for the device after every call, and their results must agree.
+The peer is stock PyTorch on MPS or CUDA. Where OpenCL has only a CPU, it is CLBlast, for
+products and convolution. Both sides wait for the device after every call, and their results
+must agree.
 """
 
 import argparse
@@ -62,6 +63,12 @@ FACTORS: dict[str, Callable[[Inputs], tuple[torch.Tensor, torch.Tensor]]] = {
     "weight_gradient": lambda t: (t.x.view(-1, NARROW).T, t.y.view(-1, NARROW)),
 }
 
+
+def images_and_weight(t: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
+    images = t.x.view(-1, 64, 32, 32)
+    return images[: len(images) // 4], t.y.view(-1)[: 64 * 64 * 9].view(64, 64, 3, 3)
+
+
 CASES: dict[str, Callable[[Inputs], torch.Tensor]] = {
     "add": lambda t: t.x + t.y,
     "chain": lambda t: torch.tanh(t.x * t.y + t.vector) * t.x,
@@ -80,6 +87,7 @@ CASES: dict[str, Callable[[Inputs], torch.Tensor]] = {
         t.vector[:NARROW], t.x.view(-1, NARROW), square(t.y, NARROW).T
     ).relu_(),
     "weight_gradient": lambda t: torch.mm(*FACTORS["weight_gradient"](t)),
+    "convolution": lambda t: torch.conv2d(*images_and_weight(t), padding=1),
 }
 
 
@@ -111,7 +119,12 @@ def time_stock(device: str, name: str, edge: int) -> Timing:
 
 
 def time_clblast(name: str, edge: int) -> Timing:
-    product = clblast.Product(*FACTORS[name](Inputs(edge, "cpu")))
+    inputs = Inputs(edge, "cpu")
+    product = (
+        clblast.Product(*FACTORS[name](inputs))
+        if name in FACTORS
+        else clblast.Convolution(*images_and_weight(inputs))
+    )
     product.run()
     return Timing(median_seconds(product.run), magnitude(product.result()))
 
@@ -140,7 +153,7 @@ def main() -> None:
         engine, peer, edge, names = "opencl", "CUDA", 8192, list(CASES)
         time_peer = functools.partial(time_stock, "cuda")
     elif clblast.is_available():
-        engine, peer, edge, names = "opencl", "CLBlast", 1024, list(FACTORS)
+        engine, peer, edge, names = "opencl", "CLBlast", 1024, [*FACTORS, "convolution"]
         time_peer = time_clblast
     else:
         print("SKIPPED: GPU kernels need a peer: PyTorch with MPS or CUDA, or OpenCL with CLBlast")

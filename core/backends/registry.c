@@ -120,6 +120,7 @@ static ingot_error *open_tested(ingot_probe_request request, ingot_probe_report 
     ingot_gpu_options options = {.id = request.id,
                                  .driver = ingot_gpu_drivers[request.id],
                                  .awaits_builds = !request.surveys,
+                                 .tunes = true,
                                  .lossless = request.surveys,
                                  .learns = request.surveys};
     ingot_engine *opened = NULL;

@@ -21,6 +21,7 @@ KINDS = {
     BINDINGS: "bindings to PyTorch",
     "cpu-1": "compiled CPU kernels",
     "verdicts": "verdicts on GPU kernels",
+    "tiles": "tuned GPU kernels",
     "probes": "GPU self-tests",
     "rates": "measured speeds",
 }

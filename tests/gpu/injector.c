@@ -25,6 +25,9 @@ typedef struct {
 static shared_buffer shared_buffers[1024];
 static int64_t open_groups;
 
+static _Atomic(const ingot_gpu_program *) favoured_programs[16];
+static atomic_int favoured_count;
+
 static shared_buffer *find_shared_buffer(const ingot_gpu_buffer *buffer)
 {
     for (size_t i = 0; i < sizeof shared_buffers / sizeof *shared_buffers; i++)
@@ -120,8 +123,15 @@ static ingot_error *build(ingot_gpu_device *device, const char *source, ingot_gp
         usleep(1000);
     calls.builds++;
     const char *at = doing.replace ? strstr(source, doing.replace) : NULL;
-    if (!at)
-        return real->build(device, source, out, max_group_size);
+    if (!at) {
+        ingot_error *err = real->build(device, source, out, max_group_size);
+        for (int i = 0; i < favoured_count && !err; i++)
+            if (favoured_programs[i] == *out) /* the address of one that was unloaded */
+                favoured_programs[i] = NULL;
+        if (!err && doing.favoured && strstr(source, doing.favoured))
+            favoured_programs[favoured_count++] = *out;
+        return err;
+    }
     if (!doing.with)
         return injected("the compiler");
     ingot_text altered = {0};
@@ -137,6 +147,8 @@ static ingot_error *dispatch(ingot_gpu_device *device, const ingot_gpu_dispatch 
 {
     CHECK(work->buffer_count <= device->facts.max_bindings);
     calls.dispatches++;
+    for (int i = 0; i < favoured_count; i++)
+        calls.favoured_dispatches += favoured_programs[i] == work->program;
     if (doing.dispatches_fail || calls.dispatches == doing.failing_dispatch)
         return injected("a dispatch");
     for (int b = 0; b < work->buffer_count; b++) {

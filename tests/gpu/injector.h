@@ -13,6 +13,7 @@ typedef struct {
     const char *replace,
         *with; /* in the text of each new kernel; without `with`, it does not build */
     bool builds_hang, dispatches_fail, commits_fail, batches_fail, batches_hang, copies_fail;
+    const char *favoured; /* the dispatches of new kernels with this text are counted apart */
     /* By number. */
     int64_t failing_dispatch; /* is refused */
     int64_t failing_batch;    /* does half of each dispatch twice, and fails */
@@ -24,7 +25,7 @@ typedef struct {
 } injection;
 
 typedef struct {
-    int64_t builds, dispatches, uploads, downloads, finishes, live_buffers;
+    int64_t builds, dispatches, favoured_dispatches, uploads, downloads, finishes, live_buffers;
     int64_t committed, finished; /* batches */
     int64_t groups, most_groups; /* in all, and in one batch */
 } driver_calls;

@@ -101,11 +101,13 @@ static void product_is_kept(int dtype)
 
 static ingot_tile tile_for(int64_t m, int64_t n)
 {
-    const ingot_routine matmul = {.dtype = INGOT_F32, .sizes = (int64_t[]){1, m, n, 1, 0}};
+    const ingot_layout layouts[INGOT_MATMUL_OPERANDS] = {0};
+    const ingot_routine matmul = {
+        .dtype = INGOT_F32, .sizes = (int64_t[]){1, m, n, 1, 0}, .layouts = layouts};
     ingot_variant variant = {0};
     ingot_gpu_matmul.choose_variant(ingot_gpu_get_facts(ingot_registry_gpu()),
                                     &(ingot_job){.routine = &matmul}, false, &variant);
-    return variant.schedule;
+    return variant.tile;
 }
 
 int main(void)

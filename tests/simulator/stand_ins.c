@@ -49,7 +49,7 @@ static ingot_error *submit_to_cpu(ingot_engine *engine, const ingot_job *job, in
         if (err)
             return err;
         if (is_result)
-            make_up_values(memory->host, memory->bytes, routine->dtype);
+            make_up_values(memory->host, memory->bytes, routine->result_dtype);
     }
     return NULL;
 }
@@ -68,7 +68,8 @@ static ingot_error *submit_to_gpu(ingot_engine *engine, const ingot_job *job, in
     const ingot_routine *routine = job->routine;
     for (int o = 0; routine && o < routine->operand_count; o++)
         if (routine->results >> o & 1)
-            note_result(routine->memories[o], is_product(routine) ? routine->dtype : INGOT_I64);
+            note_result(routine->memories[o],
+                        is_product(routine) ? routine->result_dtype : INGOT_I64);
     const ingot_ir *ir = job->launch ? &job->launch->kernel->ir : NULL;
     for (int i = 0; ir && i < ir->instr_count; i++) {
         if (!ingot_instr_stores(&ir->instrs[i]))
@@ -100,6 +101,7 @@ ingot_error *simulated_gpu_open(const ingot_gpu_options *options,
     static diversion of_gpu;
     ingot_gpu_options trusting = *options;
     trusting.awaits_builds = trusting.skips_trials = true;
+    trusting.tunes = false;  /* every tile takes the same time here */
     trusting.learns = false; /* its times mean nothing */
     ingot_error *err = ingot_gpu_open(&trusting, fallback, out);
     if (!err)

@@ -1,7 +1,6 @@
 /* attention.c: the kind of attention's forward pass. */
 #include "backends/gpu/attention.h"
 
-#include "backends/gpu/matmul.h"
 #include "nodes/attention.h"
 #include "nodes/layout.h"
 
@@ -19,7 +18,7 @@ enum { BATCH, HEAD, TOKEN, FEATURE, RANK };
 enum { BY_QUERY, ONE_CHUNK, TWO_CHUNKS };
 
 enum {
-    EDGE = 64,
+    EDGE = 64,               /* of the medium tile */
     MOST_SINGLE_QUERIES = 8, /* a tile with so few is mostly empty */
     SINGLE_TERM_WORK = 128,  /* two loads */
     SCORE_WORK = 64,
@@ -32,7 +31,8 @@ static void choose_variant(const ingot_gpu_facts *facts, const ingot_job *job, b
     const ingot_attention_sizes *s = ingot_attention_sizes_of(job->routine);
     bool by_query = s->queries <= MOST_SINGLE_QUERIES && s->features <= INGOT_GPU_GROUP;
     variant->schedule = by_query ? BY_QUERY : s->features <= EDGE ? ONE_CHUNK : TWO_CHUNKS;
-    variant->uses_simd_matrix = has_simd_matrix && !by_query;
+    if (!by_query)
+        ingot_variant_set_tile(variant, INGOT_TILE_MEDIUM, has_simd_matrix);
     /* With strides of 0, no memory's size bounds the keys. */
     variant->wide |= s->keys > INT32_MAX;
 }
@@ -66,7 +66,7 @@ static void print_body(ingot_printer *p)
     int mask = has_mask ? INGOT_ATTENTION_MASK : INGOT_ATTENTION_QUERY;
     ingot_print_element(p);
     if (p->variant.schedule != BY_QUERY)
-        ingot_print_tiles(p, INGOT_TILE_MEDIUM);
+        ingot_print_tile(p);
     ingot_text_add(&p->definitions, "#define CHUNKS %d\n%s%s%s", p->variant.schedule,
                    has_mask ? "#define HAS_MASK\n" : "", definition, kernels);
     ingot_text_add(&p->body, "SHARED workspace shared[1];\n");

@@ -1,6 +1,5 @@
 /* convolution.c: the kind of a convolution and of its derivative, which become patch products. */
 #include "backends/gpu/gpu.h"
-#include "backends/gpu/matmul.h"
 #include "backends/gpu/parts.h"
 #include "backends/gpu/patch_product.h"
 #include "base/dtype.h"
@@ -14,8 +13,8 @@ static const char kernels[] = {
 #include "backends/gpu/prelude/convolution.h.inc"
     0};
 
-/* A variant's schedule is an ingot_tile or DIRECT, and perhaps THREE_AXES. */
-enum { DIRECT = INGOT_TILE_LARGE + 1, THREE_AXES = 8 };
+/* The flags of a variant's schedule. A direct kernel has no tile, and a thread for each result. */
+enum { DIRECT = 1, THREE_AXES = 2 };
 
 enum {
     MOST_DIRECT_ROWS = 4, /* a tile with so few, as in a depthwise convolution, is mostly empty */
@@ -28,20 +27,39 @@ enum {
     MOST_PARTIAL_ELEMENTS = 4 << 20,
 };
 
-static int form_of(const ingot_patch_product *p)
+static bool is_direct(const ingot_patch_product *p)
 {
-    if (p->rows.size <= MOST_DIRECT_ROWS)
-        return DIRECT;
-    return p->rows.size <= ingot_tile_edge(INGOT_TILE_SMALL) ? INGOT_TILE_SMALL : INGOT_TILE_MEDIUM;
+    return p->rows.size <= MOST_DIRECT_ROWS;
 }
 
-static int64_t group_count(const ingot_patch_product *p, int form)
+static ingot_tile usual_tile(const ingot_patch_product *p)
 {
-    if (form == DIRECT)
-        return ingot_divide_up(p->outputs * p->all_parts, INGOT_GPU_GROUP);
-    int edge = ingot_tile_edge(form);
-    return p->channels.size / p->rows.size * p->all_parts * p->all_phases *
-           ingot_divide_up(p->rows.size, edge) * ingot_divide_up(p->most_columns, edge);
+    return p->rows.size <= ingot_tiles[INGOT_TILE_SMALL].edge ? INGOT_TILE_SMALL
+                                                              : INGOT_TILE_MEDIUM;
+}
+
+static ingot_product_shape shape_of(const ingot_patch_product *p)
+{
+    return (ingot_product_shape){
+        .count = p->channels.size / p->rows.size * p->all_parts * p->all_phases,
+        .rows = p->rows.size,
+        .columns = p->most_columns,
+        .terms = ingot_divide_up(ingot_patch_product_terms(p), p->all_parts),
+        .a_runs_along_terms = p->a_runs_along_terms,
+        .b_runs_along_terms = p->b_runs_along_terms};
+}
+
+static bool product_shape(const ingot_routine *routine, ingot_product_shape *out)
+{
+    *out = shape_of(ingot_patch_product_of(routine));
+    return !is_direct(ingot_patch_product_of(routine));
+}
+
+static int64_t group_count(const ingot_patch_product *p, ingot_tile tile)
+{
+    ingot_product_shape shape = shape_of(p);
+    return is_direct(p) ? ingot_divide_up(p->outputs * p->all_parts, INGOT_GPU_GROUP)
+                        : ingot_tile_count(tile, &shape);
 }
 
 static void choose_variant(const ingot_gpu_facts *facts, const ingot_job *job, bool has_simd_matrix,
@@ -50,11 +68,11 @@ static void choose_variant(const ingot_gpu_facts *facts, const ingot_job *job, b
     (void)facts;
     const ingot_patch_product *p = ingot_patch_product_of(job->routine);
     const ingot_patch_axis *third = &p->axes[2];
-    int form = form_of(p);
-    bool has_third = third->columns.size > 1 || third->terms > 1 || third->origin;
-    variant->schedule = form | (has_third || third->phases > 1 ? THREE_AXES : 0);
-    variant->uses_simd_matrix =
-        has_simd_matrix && form == INGOT_TILE_MEDIUM && variant->dtype != INGOT_F64;
+    bool has_third =
+        third->columns.size > 1 || third->terms > 1 || third->origin || third->phases > 1;
+    variant->schedule = (is_direct(p) ? DIRECT : 0) | (has_third ? THREE_AXES : 0);
+    if (!is_direct(p))
+        ingot_variant_set_tile(variant, usual_tile(p), has_simd_matrix);
     /* With strides of 0, no memory's size bounds the terms. */
     variant->wide |= ingot_patch_product_terms(p) > INT32_MAX;
 }
@@ -63,28 +81,25 @@ static ingot_grid choose_grid(const ingot_gpu_facts *facts, const ingot_job *job
                               const ingot_variant *variant)
 {
     (void)facts;
-    return (ingot_grid){.groups = group_count(ingot_patch_product_of(job->routine),
-                                              variant->schedule & ~THREE_AXES)};
+    return (ingot_grid){.groups = group_count(ingot_patch_product_of(job->routine), variant->tile)};
 }
 
 static double group_work(const ingot_workload *load, int64_t points)
 {
     (void)points;
-    const ingot_patch_product *p = ingot_patch_product_of(load->job->routine);
-    int form = load->variant->schedule & ~THREE_AXES;
-    int64_t terms = ingot_divide_up(ingot_patch_product_terms(p), p->all_parts);
-    if (form != DIRECT)
-        return ingot_tile_work(load, form, terms);
-    return INGOT_GPU_GROUP * ((double)terms * DIRECT_TERM_WORK + load->point->work);
+    int64_t terms = shape_of(ingot_patch_product_of(load->job->routine)).terms;
+    if (load->variant->schedule & DIRECT)
+        return INGOT_GPU_GROUP * ((double)terms * DIRECT_TERM_WORK + load->point->work);
+    return ingot_tile_work(load, terms);
 }
 
 /* Opens a block in which `result`, `point`, `channel` and `part` are those of one result. */
-static void print_results(ingot_printer *p, int form)
+static void print_results(ingot_printer *p)
 {
     bool has_patches = p->variant.operand_count > INGOT_PATCH_B;
     ingot_operand_text a = ingot_name_operand(p, INGOT_PATCH_A);
     ingot_operand_text b = has_patches ? ingot_name_operand(p, INGOT_PATCH_B) : a;
-    if (form == DIRECT) {
+    if (p->variant.schedule & DIRECT) {
         ingot_text_add(&p->body,
                        "const position number = (position)group * GROUP + thread_id;\n"
                        "if (number < sizes.outputs * sizes.all_parts) {\n"
@@ -116,16 +131,15 @@ static void print_results(ingot_printer *p, int form)
 
 static void print_body(ingot_printer *p)
 {
-    int form = p->variant.schedule & ~THREE_AXES;
     ingot_print_element(p);
-    if (form != DIRECT)
-        ingot_print_tiles(p, form);
+    if (!(p->variant.schedule & DIRECT))
+        ingot_print_tile(p);
     ingot_text_add(&p->definitions, "#define RANK %d\n%s%s%s",
                    p->variant.schedule & THREE_AXES ? 3 : 2,
                    p->variant.operand_count > INGOT_PATCH_B ? "#define HAS_PATCHES\n" : "",
                    definition, kernels);
     ingot_print_sizes(p, "ingot_patch_product");
-    print_results(p, form);
+    print_results(p);
     if (p->variant.operand_count > INGOT_PATCH_BIAS)
         ingot_text_add(&p->body,
                        "if (!part)\n    result += LOAD(%s + channel * sizes.bias_channel);\n",
@@ -138,7 +152,7 @@ static void print_body(ingot_printer *p)
  * sum has parts if the variant allows. */
 static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_variant *variant)
 {
-    int form = variant->schedule & ~THREE_AXES;
+    bool direct = variant->schedule & DIRECT;
     int axes = variant->schedule & THREE_AXES ? 3 : 2;
     bool is_gradient = mock->mock_case == INGOT_MOCK_POSITIVE;
     bool sums = variant->operand_count <= INGOT_PATCH_B;
@@ -146,9 +160,9 @@ static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_v
                                     .stride = {2, 1, 1},
                                     .padding = {1, 2, 0},
                                     .dilation = {1, 2, 1},
-                                    .groups = form == DIRECT ? 3 : 1};
-    int64_t made = conv.groups * (form == DIRECT ? 2 : ingot_tile_edge(form) + 3);
-    int64_t used = conv.groups * 4;
+                                    .groups = direct ? 3 : 1};
+    int64_t made = conv.groups * (direct ? 2 : ingot_tiles[variant->tile].edge + 3);
+    int64_t used = direct ? 4 * conv.groups : ingot_tiles[variant->tile].depth / 4;
     int64_t out[] = {2, made, is_gradient ? 5 : 3, 7, 2};
     if (model->launch)
         ingot_mock_size_epilogue(mock, model->launch, 2 + axes, out);
@@ -175,7 +189,7 @@ static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_v
                                                : INGOT_TO_NARROW,
                                  operands, p);
     if (is_gradient && !model->launch)
-        ingot_patch_product_cut(p, 4, form == DIRECT);
+        ingot_patch_product_cut(p, 4, direct);
     for (int o = 0; o < variant->operand_count; o++)
         mock->routine_layouts[o].offset = ingot_mock_add_region(
             mock, variant->bindings[o], tensors[o].dtype,
@@ -187,13 +201,12 @@ static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_v
 
 static int64_t wanted_parts(const ingot_gpu_facts *facts, const ingot_patch_product *p)
 {
-    int form = form_of(p);
+    bool direct = is_direct(p);
     int64_t terms = ingot_patch_product_terms(p);
-    int64_t to_fill = ingot_wanted_threads(facts) / INGOT_GPU_GROUP / group_count(p, form);
-    to_fill =
-        ingot_least(to_fill, terms / (form == DIRECT ? FEWEST_DIRECT_TERMS : FEWEST_TILE_TERMS));
+    int64_t to_fill = ingot_wanted_threads(facts) / INGOT_GPU_GROUP / group_count(p, usual_tile(p));
+    to_fill = ingot_least(to_fill, terms / (direct ? FEWEST_DIRECT_TERMS : FEWEST_TILE_TERMS));
     int64_t parts = ingot_greatest(to_fill >= INGOT_FEWEST_PARTS ? to_fill : 1,
-                                   terms / (form == DIRECT ? MOST_DIRECT_TERMS : MOST_TILE_TERMS));
+                                   terms / (direct ? MOST_DIRECT_TERMS : MOST_TILE_TERMS));
     return ingot_greatest(ingot_least(parts, MOST_PARTIAL_ELEMENTS / p->outputs), 1);
 }
 
@@ -219,7 +232,7 @@ static ingot_answer offer_product(ingot_engine *gpu, const ingot_job *job, ingot
     if (!ingot_patch_product_describe(whole->call->details, goal, tensors, &p))
         return INGOT_UNABLE;
     ingot_patch_product_cut(&p, wanted_parts(ingot_gpu_get_facts(gpu), &p),
-                            form_of(&p) == DIRECT && !p.channels_are_inner);
+                            is_direct(&p) && !p.channels_are_inner);
     const ingot_routine product = {.kind = INGOT_KIND_CONVOLUTION,
                                    .dtype = whole->dtype,
                                    .result_dtype = whole->dtype,
@@ -279,6 +292,7 @@ static ingot_answer offer_backward(ingot_engine *gpu, const ingot_job *job, bool
 const ingot_gpu_kind ingot_gpu_convolution = {.name = "convolution",
                                               .rank = sizeof(ingot_patch_product) / sizeof(int64_t),
                                               .choose_variant = choose_variant,
+                                              .product_shape = product_shape,
                                               .choose_grid = choose_grid,
                                               .group_work = group_work,
                                               .print_body = print_body,

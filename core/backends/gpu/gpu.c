@@ -55,19 +55,33 @@ static void note_failed_run(ingot_gpu *gpu, ingot_error *err, ingot_memory *cons
     ingot_error_free(err);
 }
 
+ingot_variant ingot_gpu_choose_variant(const ingot_gpu *gpu, const ingot_job *job,
+                                       ingot_memory *memories[INGOT_GPU_MAX_BINDINGS])
+{
+    const ingot_gpu_kind *kind = ingot_gpu_kinds[ingot_kind_of(job)];
+    ingot_variant variant = ingot_variant_bind(job, memories);
+    if (kind->choose_variant)
+        kind->choose_variant(&gpu->queue.device->facts, job, gpu->has_simd_matrix, &variant);
+    return variant;
+}
+
 ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_job *job, bool runs)
 {
     if (!ingot_gpu_usable(engine))
         return INGOT_UNABLE;
     ingot_gpu *gpu = own(engine);
-    const ingot_gpu_kind *kind = ingot_gpu_kinds[ingot_kind_of(job)];
     bool had_simd_matrix = gpu->has_simd_matrix;
     ingot_memory *memories[INGOT_GPU_MAX_BINDINGS];
-    ingot_variant variant = ingot_variant_bind(job, memories);
-    if (kind->choose_variant)
-        kind->choose_variant(ingot_gpu_get_facts(engine), job, had_simd_matrix, &variant);
+    const ingot_variant usual = ingot_gpu_choose_variant(gpu, job, memories);
+    ingot_variant tuned = usual;
     ingot_shader *shader = NULL;
-    ingot_answer answer = ingot_shader_get(gpu, job, &variant, &shader);
+    ingot_answer answer = INGOT_UNABLE;
+    if (ingot_tune(gpu, job, runs, &tuned))
+        answer = ingot_shader_get(gpu, job, &tuned, &shader);
+    if (!ingot_gpu_usable(engine)) /* a race may have found it so */
+        return INGOT_UNABLE;
+    if (answer != INGOT_TAKEN)
+        answer = ingot_shader_get(gpu, job, &usual, &shader);
     if (gpu->has_simd_matrix != had_simd_matrix)
         return ingot_gpu_offer(engine, job, runs);
     if (answer != INGOT_TAKEN || !runs)
@@ -171,6 +185,7 @@ static void close_gpu(ingot_engine *engine)
     bool idle = ingot_queue_drain(&gpu->queue);
     if (compiler_stopped && idle)
         gpu->options.driver->close(gpu->queue.device);
+    ingot_tuner_close(&gpu->tuner);
     ingot_journal_close(&gpu->queue);
     ingot_error_free(gpu->queue.last_failure);
     ingot_error_free(gpu->queue.lost);

@@ -10,6 +10,7 @@ typedef struct ingot_gpu_options {
     const ingot_gpu_driver *driver;
     bool awaits_builds; /* waits for the compiler */
     bool skips_trials;  /* runs new kernels without a trial */
+    bool tunes;         /* see tuner.h */
     bool lossless;      /* no fault of the device may lose a result, whatever copies that takes */
     bool learns;        /* placement is corrected by measured times */
 } ingot_gpu_options;

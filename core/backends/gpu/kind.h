@@ -10,8 +10,7 @@
 
 #include "backends/gpu/driver.h"
 #include "backends/gpu/mock.h"
-#include "backends/gpu/pieces.h"
-#include "backends/gpu/printer.h"
+#include "backends/gpu/tiles.h"
 
 typedef struct {
     const char *name; /* of a routine, in warnings */
@@ -21,6 +20,8 @@ typedef struct {
     /* Completes a variant whose bindings are set. NULL if there is nothing to choose. */
     void (*choose_variant)(const ingot_gpu_facts *, const ingot_job *, bool has_simd_matrix,
                            ingot_variant *);
+    /* Optional. True if the routine can run with any tile that suits it, and so may be tuned. */
+    bool (*product_shape)(const ingot_routine *, ingot_product_shape *);
     ingot_grid (*choose_grid)(const ingot_gpu_facts *, const ingot_job *, const ingot_variant *);
     ingot_group_work *group_work;
 

@@ -4,45 +4,46 @@
 #include "base/dtype.h"
 #include "base/numeric.h"
 
-enum {
-    LEAST_TILE_WORK = 2048, /* for each step along k: a small tile waits for memory */
-    MOCK_K = 37,
-};
-
 /* Size m, n or k in real numbers. A complex product is done as a real one: see prelude/matmul.h. */
 static int64_t extent(const ingot_routine *matmul, int dim)
 {
     return matmul->sizes[dim] << (dim != INGOT_MATMUL_M && ingot_is_complex(matmul->dtype));
 }
 
-static int64_t tile_count(const ingot_routine *matmul, ingot_tile tile)
+static bool product_shape(const ingot_routine *matmul, ingot_product_shape *out)
 {
-    int edge = ingot_tile_edge(tile);
-    return matmul->sizes[INGOT_MATMUL_BATCH] *
-           ingot_divide_up(extent(matmul, INGOT_MATMUL_M), edge) *
-           ingot_divide_up(extent(matmul, INGOT_MATMUL_N), edge);
+    const int64_t *a = matmul->layouts[INGOT_MATMUL_A].strides;
+    const int64_t *b = matmul->layouts[INGOT_MATMUL_B].strides;
+    *out = (ingot_product_shape){.count = matmul->sizes[INGOT_MATMUL_BATCH],
+                                 .rows = extent(matmul, INGOT_MATMUL_M),
+                                 .columns = extent(matmul, INGOT_MATMUL_N),
+                                 .terms = extent(matmul, INGOT_MATMUL_K),
+                                 .a_runs_along_terms = a[2] < a[1],
+                                 .b_runs_along_terms = b[1] < b[2]};
+    return true;
 }
 
-static ingot_tile choose_tile(const ingot_routine *matmul, int64_t cores)
+static ingot_tile choose_tile(const ingot_routine *matmul, int64_t cores, bool has_simd_matrix)
 {
-    int64_t shorter = ingot_least(extent(matmul, INGOT_MATMUL_M), extent(matmul, INGOT_MATMUL_N));
-    if (shorter <= ingot_tile_edge(INGOT_TILE_SMALL) ||
-        tile_count(matmul, INGOT_TILE_MEDIUM) < cores / 4)
+    ingot_product_shape shape;
+    product_shape(matmul, &shape);
+    int64_t shorter = ingot_least(shape.rows, shape.columns);
+    if (shorter <= ingot_tiles[INGOT_TILE_SMALL].edge ||
+        ingot_tile_count(INGOT_TILE_MEDIUM, &shape) < cores / 4)
         return INGOT_TILE_SMALL;
-    bool fills = shorter > ingot_tile_edge(INGOT_TILE_MEDIUM) &&
-                 tile_count(matmul, INGOT_TILE_LARGE) >= cores;
-    return fills && ingot_value_type(matmul->dtype) == INGOT_F32 ? INGOT_TILE_LARGE
-                                                                 : INGOT_TILE_MEDIUM;
+    bool fills = shorter > ingot_tiles[INGOT_TILE_MEDIUM].edge &&
+                 ingot_tile_count(INGOT_TILE_LARGE, &shape) >= cores;
+    return fills && !has_simd_matrix && ingot_value_type(matmul->dtype) == INGOT_F32
+               ? INGOT_TILE_LARGE
+               : INGOT_TILE_MEDIUM;
 }
 
 static void choose_variant(const ingot_gpu_facts *facts, const ingot_job *job, bool has_simd_matrix,
                            ingot_variant *variant)
 {
     const ingot_routine *matmul = job->routine;
-    ingot_tile tile = choose_tile(matmul, ingot_core_count(facts));
-    variant->uses_simd_matrix =
-        has_simd_matrix && tile != INGOT_TILE_SMALL && ingot_value_type(matmul->dtype) == INGOT_F32;
-    variant->schedule = variant->uses_simd_matrix ? INGOT_TILE_MEDIUM : tile;
+    ingot_tile tile = choose_tile(matmul, ingot_core_count(facts), has_simd_matrix);
+    ingot_variant_set_tile(variant, tile, has_simd_matrix);
     /* With a stride of 0, k is not bounded by any memory's size. */
     variant->wide |= 2 * matmul->sizes[INGOT_MATMUL_K] > INT32_MAX;
 }
@@ -51,23 +52,15 @@ static ingot_grid choose_grid(const ingot_gpu_facts *facts, const ingot_job *job
                               const ingot_variant *variant)
 {
     (void)facts;
-    return (ingot_grid){.groups = tile_count(job->routine, variant->schedule)};
-}
-
-double ingot_tile_work(const ingot_workload *load, ingot_tile tile, int64_t terms)
-{
-    int edge = ingot_tile_edge(tile);
-    int64_t area = (int64_t)edge * edge;
-    int penalty = ingot_value_type(load->variant->dtype) == INGOT_F64 ? INGOT_GPU_F64_PENALTY : 1;
-    int64_t step = ingot_greatest(area * penalty, LEAST_TILE_WORK);
-    return (double)(step * terms) + (double)area * load->point->work;
+    ingot_product_shape shape;
+    product_shape(job->routine, &shape);
+    return (ingot_grid){.groups = ingot_tile_count(variant->tile, &shape)};
 }
 
 static double group_work(const ingot_workload *load, int64_t points)
 {
     (void)points;
-    return ingot_tile_work(load, load->variant->schedule,
-                           extent(load->job->routine, INGOT_MATMUL_K));
+    return ingot_tile_work(load, extent(load->job->routine, INGOT_MATMUL_K));
 }
 
 static const char *const field_names[] = {
@@ -113,13 +106,13 @@ static void lay_out_matrices(ingot_mock *mock, const ingot_variant *variant)
 
 static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_variant *variant)
 {
-    int edge = ingot_tile_edge(variant->schedule);
+    int edge = ingot_tiles[variant->tile].edge;
     bool positive = mock->mock_case == INGOT_MOCK_POSITIVE;
     int64_t *sizes = mock->routine_sizes;
     sizes[INGOT_MATMUL_BATCH] = positive ? 2 : 1;
     sizes[INGOT_MATMUL_M] = positive ? 7 : edge + 3;
     sizes[INGOT_MATMUL_N] = edge + 5;
-    sizes[INGOT_MATMUL_K] = MOCK_K;
+    sizes[INGOT_MATMUL_K] = 2 * ingot_tiles[variant->tile].depth + 5;
     if (model->launch)
         ingot_mock_size_epilogue(mock, model->launch, INGOT_MATMUL_N + 1, sizes);
     lay_out_matrices(mock, variant);
@@ -131,6 +124,7 @@ static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_v
 const ingot_gpu_kind ingot_gpu_matmul = {.name = "matmul",
                                          .rank = INGOT_GPU_MATMUL_RANK,
                                          .choose_variant = choose_variant,
+                                         .product_shape = product_shape,
                                          .choose_grid = choose_grid,
                                          .group_work = group_work,
                                          .print_body = ingot_print_matmul,

@@ -1,11 +1,6 @@
 /* print_matmul.c: the schedule of a matmul, around prelude/matmul.h. Its epilogue is a kernel that
  * reduces nothing, run at the point that has the number of each result. */
 #include "backends/gpu/matmul.h"
-#include "base/dtype.h"
-
-static const char tiles[] = {
-#include "backends/gpu/prelude/matmul.h.inc"
-    0};
 
 /* Declares the `factor` that is called `name`, for one of the two inputs. */
 static void print_factor(ingot_printer *p, const char *name, int matrix)
@@ -23,18 +18,11 @@ static void print_factor(ingot_printer *p, const char *name, int matrix)
                    is_b ? "n - first_column" : "m - first_row", depth.text, across.text);
 }
 
-void ingot_print_tiles(ingot_printer *p, ingot_tile tile)
-{
-    ingot_text_add(&p->definitions, "#define EDGE %d\n%s%s%s", ingot_tile_edge(tile),
-                   ingot_is_complex(p->variant.dtype) ? "#define COMPLEX\n" : "",
-                   p->variant.uses_simd_matrix ? "#define SIMD_MATRIX\n" : "", tiles);
-}
-
 void ingot_print_matmul(ingot_printer *p)
 {
     ingot_variant variant = p->variant;
     ingot_print_element(p);
-    ingot_print_tiles(p, variant.schedule);
+    ingot_print_tile(p);
     ingot_text *out = &p->body;
     ingot_text_add(out, "SHARED float4 slices[SHARED_ELEMENTS * sizeof(element) / 16];\n");
     for (int e = 0; e < 3; e++)

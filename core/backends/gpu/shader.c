@@ -16,6 +16,8 @@ static void refuse(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job, c
                    const char *detail)
 {
     shader->state = INGOT_SHADER_REFUSED;
+    if (shader->variant.is_optional)
+        return;
     ingot_rt.stats.kernels_refused++;
     if (shader->variant.uses_simd_matrix) {
         gpu->has_simd_matrix = false; /* a variant without them serves instead */
@@ -118,9 +120,14 @@ static void accept_or_refuse(ingot_gpu *gpu, ingot_shader *shader, const ingot_j
     ingot_error_free(err);
 }
 
+static bool awaits_build(const ingot_gpu *gpu, const ingot_shader *shader)
+{
+    return gpu->options.awaits_builds && !shader->variant.is_optional;
+}
+
 static void advance(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job)
 {
-    if (gpu->options.awaits_builds)
+    if (awaits_build(gpu, shader))
         ingot_gpu_compiler_await(gpu->compiler, &shader->build);
     if (shader->build.done) {
         accept_or_refuse(gpu, shader, job);
@@ -156,7 +163,7 @@ ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_job *job, const ingot_
         advance(gpu, shader, job);
     *out = shader;
     if (shader->state == INGOT_SHADER_BUILDING)
-        return gpu->options.awaits_builds ? INGOT_UNABLE : INGOT_LATER;
+        return awaits_build(gpu, shader) ? INGOT_UNABLE : INGOT_LATER;
     return shader->state == INGOT_SHADER_READY ? INGOT_TAKEN : INGOT_UNABLE;
 }
 

@@ -6,6 +6,7 @@
 #include "backends/gpu/gpu.h"
 #include "backends/gpu/kind.h"
 #include "backends/gpu/queue.h"
+#include "backends/gpu/tuner.h"
 
 typedef enum { INGOT_SHADER_BUILDING, INGOT_SHADER_READY, INGOT_SHADER_REFUSED } ingot_shader_state;
 
@@ -21,15 +22,20 @@ typedef struct ingot_shader {
     struct ingot_shader *next;
 } ingot_shader;
 
-typedef struct {
+struct ingot_gpu {
     ingot_engine engine;
     ingot_gpu_options options;
     ingot_queue queue;
     ingot_gpu_compiler *compiler;
     ingot_shader *routines; /* with no epilogue; every other shader is listed in its kernel */
+    ingot_tuner tuner;
     bool has_simd_matrix;
     bool warned_of_compiler, warned_of_dispatch;
-} ingot_gpu;
+};
+
+/* The kind's own choice. It also lists the job's memories by binding. */
+ingot_variant ingot_gpu_choose_variant(const ingot_gpu *gpu, const ingot_job *job,
+                                       ingot_memory *memories[INGOT_GPU_MAX_BINDINGS]);
 
 /* Finds or makes the shader, and tries it once it is built. Sets *out if INGOT_TAKEN. */
 ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_job *job, const ingot_variant *variant,

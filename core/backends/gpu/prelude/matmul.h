@@ -1,8 +1,7 @@
 /* matmul.h: one group's EDGE by EDGE block of a matrix product.
  *
- * The generator defines EDGE, `element` and LOAD, and perhaps COMPLEX or SIMD_MATRIX. The group
- * walks along k, with a slice of each factor in shared memory while it fetches the next. */
-#define DEPTH 16
+ * The generator defines EDGE, DEPTH, `element` and LOAD, and perhaps COMPLEX or SIMD_MATRIX. The
+ * group walks along k, with a slice of each factor in shared memory while it fetches the next. */
 #define PITCH (EDGE + 4) /* keeps rows aligned, and a transposing copy off a single bank */
 #define FETCHES (EDGE * DEPTH / GROUP)
 #define WORK (EDGE / 16)          /* a thread has WORK by WORK results, */
@@ -73,45 +72,59 @@ FUNCTION void share(SHARED element *slice, factor f, const PRIVATE element *fetc
 }
 
 #ifdef SIMD_MATRIX
-/* Each of eight SIMD-groups has 32 by 16 results, which reach the threads through shared memory. */
-#define SHARED_ELEMENTS (EDGE * EDGE)
-#define SUMS 8
+/* Eight SIMD-groups, two by four, each have HIGH by BROAD matrices of results. Those reach the
+ * threads through shared memory, in ROUNDS that each take STRIP rows from both halves. */
+#define HIGH (EDGE / 16)
+#define BROAD (EDGE / 32)
+#define SUMS (HIGH * BROAD)
+#define ROUNDS (EDGE > 64 ? 4 : 1)
+#define STRIP (EDGE / 2 / ROUNDS)
+#define SHARED_ELEMENTS (2 * (STRIP * EDGE > DEPTH * PITCH ? STRIP * EDGE : DEPTH * PITCH))
 #define NO_SUM make_filled_simdgroup_matrix<float, 8, 8>(0.0F)
-#define RESULT_ROW(i, thread_id) ((i) * (GROUP / EDGE) + (thread_id) / EDGE)
+#define SHARED_ROW(i, thread_id) ((i) % (RESULTS / ROUNDS) * (GROUP / EDGE) + (thread_id) / EDGE)
+#define RESULT_ROW(i, thread_id)                                                        \
+    (SHARED_ROW(i, thread_id) / STRIP * (EDGE / 2) + (i) / (RESULTS / ROUNDS) * STRIP + \
+     SHARED_ROW(i, thread_id) % STRIP)
 #define RESULT_COLUMN(i, thread_id) ((thread_id) % EDGE)
-#define BLOCK_ROW(sum, thread_id) ((thread_id) / 128 * 32 + (sum) / 2 * 8)
-#define BLOCK_COLUMN(sum, thread_id) ((thread_id) / 32 % 4 * 16 + (sum) % 2 * 8)
+#define FIRST_COLUMN(thread_id) ((thread_id) / 32 % 4 * (EDGE / 4))
 typedef simdgroup_float8x8 sum_type;
 
 FUNCTION void accumulate(const SHARED element *a, const SHARED element *b, uint thread_id,
                          PRIVATE sum_type *sums)
 {
+    a += thread_id / 128 * (EDGE / 2);
+    b += FIRST_COLUMN(thread_id);
 #pragma unroll
     for (uint depth = 0; depth < DEPTH; depth += 8) {
-        sum_type left[4], right[2];
+        sum_type left[HIGH], right[BROAD];
 #pragma unroll
-        for (uint i = 0; i < 4; i++)
-            simdgroup_load(left[i], a + depth * PITCH + BLOCK_ROW(2 * i, thread_id), PITCH,
-                           ulong2(0, 0), true);
+        for (uint i = 0; i < HIGH; i++)
+            simdgroup_load(left[i], a + depth * PITCH + 8 * i, PITCH, ulong2(0, 0), true);
 #pragma unroll
-        for (uint j = 0; j < 2; j++)
-            simdgroup_load(right[j], b + depth * PITCH + BLOCK_COLUMN(j, thread_id), PITCH);
+        for (uint j = 0; j < BROAD; j++)
+            simdgroup_load(right[j], b + depth * PITCH + 8 * j, PITCH);
 #pragma unroll
         for (uint s = 0; s < SUMS; s++)
-            simdgroup_multiply_accumulate(sums[s], left[s / 2], right[s % 2], sums[s]);
+            simdgroup_multiply_accumulate(sums[s], left[s / BROAD], right[s % BROAD], sums[s]);
     }
 }
 
 FUNCTION void deliver(const PRIVATE sum_type *sums, SHARED element *shared, uint thread_id,
                       PRIVATE element *results)
 {
+    SHARED element *own = shared + thread_id / 128 * STRIP * EDGE + FIRST_COLUMN(thread_id);
 #pragma unroll
-    for (uint s = 0; s < SUMS; s++)
-        simdgroup_store(sums[s],
-                        shared + BLOCK_ROW(s, thread_id) * EDGE + BLOCK_COLUMN(s, thread_id), EDGE);
-    BARRIER();
-    for (uint i = 0; i < RESULTS; i++)
-        results[i] = shared[i * GROUP + thread_id];
+    for (uint turn = 0; turn < ROUNDS; turn++) {
+        if (turn)
+            BARRIER();
+#pragma unroll
+        for (uint s = 0; s < SUMS / ROUNDS; s++)
+            simdgroup_store(sums[turn * (SUMS / ROUNDS) + s],
+                            own + s / BROAD * 8 * EDGE + s % BROAD * 8, EDGE);
+        BARRIER();
+        for (uint i = 0; i < RESULTS / ROUNDS; i++)
+            results[turn * (RESULTS / ROUNDS) + i] = shared[i * GROUP + thread_id];
+    }
 }
 #else
 #define SHARED_ELEMENTS (2 * DEPTH * PITCH)
