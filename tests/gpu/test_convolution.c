@@ -16,10 +16,10 @@ typedef struct {
 enum { PLAIN, STRIDED, SKIPPING, TRANSPOSED, DEPTHWISE, GROUPED, LINE, VOLUME, LONG, HALF, LAYERS };
 
 static const layer layers[] = {
-    [PLAIN] = {2, 2, 18, 67, 1, {6, 7}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
-    [STRIDED] = {2, 2, 17, 6, 1, {9, 8}, {3, 4}, {2, 3}, {1, 2}, {1, 2}, .channels_last = true},
+    [PLAIN] = {2, 1, 2, 67, 1, {8, 9}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
+    [STRIDED] = {2, 2, 30, 6, 1, {5, 7}, {3, 4}, {2, 3}, {1, 2}, {1, 2}, .channels_last = true},
     /* Some of its inputs meet no tap, and some phases have no position. */
-    [SKIPPING] = {2, 1, 5, 5, 1, {2, 9}, {1, 2}, {3, 4}, {0, 0}, {1, 2}},
+    [SKIPPING] = {2, 1, 131, 5, 1, {2, 9}, {1, 2}, {3, 4}, {0, 0}, {1, 2}},
     [TRANSPOSED] = {2, 2, 6, 10, 2, {4, 3}, {3, 2}, {2, 2}, {1, 0}, {1, 1}, {1, 0}, true},
     [DEPTHWISE] = {2, 3, 5, 5, 5, {13, 14}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
     [GROUPED] = {2, 3, 3, 6, 3, {14, 13}, {3, 2}, {2, 1}, {1, 0}, {1, 3}, .channels_last = true},
@@ -51,12 +51,17 @@ typedef struct {
     ingot_tensor input, weight, output;
 } applied;
 
-static applied apply(const layer *l, bool has_bias)
+static applied apply(const layer *l, bool has_bias, bool has_infinity)
 {
     use_routines_on_gpu();
     applied a = {.input = drawn(l, l->images, l->inputs, l->space)};
     a.weight = l->transposed ? drawn(l, l->inputs, l->outputs / l->groups, l->taps)
                              : drawn(l, l->outputs, l->inputs / l->groups, l->taps);
+    if (has_infinity) {
+        void *data = NULL;
+        CHECK_OK(ingot_buffer_map(a.weight.buffer, INGOT_UPDATE, &data));
+        ((float *)data)[a.weight.offset] = INFINITY;
+    }
     ingot_arg bias = {.kind = INGOT_ARG_NONE};
     if (has_bias)
         bias = tensor_arg(random_tensor(a.input.dtype, -1, 1, SHAPE(l->outputs)));
@@ -73,21 +78,30 @@ static void derive(const layer *l, const applied *a, int of_input, int of_weight
 
 static void with_gradients(int number)
 {
-    applied a = apply(&layers[number], true);
+    applied a = apply(&layers[number], true, false);
     derive(&layers[number], &a, 1, 1, 1);
 }
 
 static void with_some_gradients(int wanted)
 {
-    applied a = apply(&layers[LINE], true);
+    applied a = apply(&layers[LINE], true, false);
     derive(&layers[LINE], &a, wanted & 1, wanted >> 1 & 1, wanted >> 2);
+}
+
+/* It spoils the outputs that it meets padding for, but only the inputs' gradients that it reaches.
+ */
+static void with_an_infinite_weight(int number)
+{
+    const layer *l = &layers[number];
+    applied a = apply(l, true, true);
+    derive(l, &a, 1, 0, 0);
 }
 
 static int64_t launches_of_scene;
 
 static void with_activation(int number)
 {
-    applied a = apply(&layers[number], false);
+    applied a = apply(&layers[number], false, false);
     int64_t before = launches_on(tested_engine);
     CALL("relu", tensor_arg(a.output));
     let_go(&a.output);
@@ -104,13 +118,15 @@ int main(void)
         COMPARE(with_gradients, number, summing);
     COMPARE(with_some_gradients, 2, summing);
     COMPARE(with_some_gradients, 5, summing);
+    COMPARE(with_an_infinite_weight, LINE, summing);
+    COMPARE(with_an_infinite_weight, DEPTHWISE, summing);
     COMPARE(with_activation, STRIDED, summing);
     CHECK(launches_of_scene == 1);
     COMPARE(with_activation, DEPTHWISE, summing);
     CHECK(launches_of_scene == 1);
     CHECK(ingot_gpu_uses_simd_matrix(ingot_registry_gpu()) ==
           (tested_engine == INGOT_ENGINE_METAL));
-    compare_after_failure(with_gradients, STRIDED, summing);
+    compare_after_failure(with_an_infinite_weight, LINE, summing);
     compare_after_failure(with_gradients, LONG, summing);
     stop();
     return 0;

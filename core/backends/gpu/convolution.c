@@ -117,7 +117,7 @@ static void print_results(ingot_printer *p)
         "element results[RESULTS];\n"
         "convolve_tile(&sizes, &t, %s, %s,\n"
         "    (SHARED element *)slices, table, thread_id, results);\n"
-        "%sfor (uint i = 0; i < RESULTS; i++) {\n"
+        "#pragma unroll 1\nfor (uint i = 0; i < RESULTS; i++) {\n"
         "const position row = t.first_row + RESULT_ROW(i, thread_id);\n"
         "const uint column = RESULT_COLUMN(i, thread_id);\n"
         "if (row >= sizes.rows.size || t.first_column + column >= t.columns)\n"
@@ -125,8 +125,10 @@ static void print_results(ingot_printer *p)
         "const position channel = t.channel_group * sizes.rows.size + row, part = t.part;\n"
         "const position point =\n"
         "    part * sizes.outputs + channel * sizes.out_channel + table[0].out[column];\n"
-        "element result = results[i];\n",
-        a.text, b.text, p->ir ? "#pragma unroll 1\n" : "");
+        "element result = results[i];\n"
+        "if (result != result && sizes.skips_zeros && has_met_infinity(table))\n"
+        "    result = sum_without_zeros(&sizes, &t, %s, %s, row, t.first_column + column);\n",
+        a.text, b.text, a.text, b.text);
 }
 
 static void print_body(ingot_printer *p)

@@ -115,6 +115,7 @@ bool ingot_patch_product_describe(const ingot_convolution *conv, ingot_patch_goa
                                  .b_column = b.view.strides[0],
                                  .b_term = b.view.strides[1],
                                  .bias_channel = bias ? bias->strides[0] : 0,
+                                 .skips_zeros = goal == INGOT_TO_WIDE,
                                  .all_phases = 1,
                                  .outputs = ingot_numel(&result),
                                  .most_columns = o.view.sizes[0]};

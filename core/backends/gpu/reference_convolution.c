@@ -1,4 +1,6 @@
 /* reference_convolution.c: a patch product on the CPU, straight from its definition. */
+#include <math.h>
+
 #include "backends/gpu/patch_product.h"
 #include "backends/gpu/reference.h"
 #include "base/alloc.h"
@@ -56,11 +58,11 @@ static int64_t term_numbered(const ingot_patch_product *p, int64_t number, multi
     return part + parts * (number % p->parts);
 }
 
-static double patch_element(const block *k, const multi_index *column, const multi_index *term)
+/* False for one of the zeros. */
+static bool find_in_patches(const block *k, const multi_index *column, const multi_index *term,
+                            int64_t *out)
 {
     const ingot_patch_product *p = k->p;
-    if (k->routine->operand_count <= INGOT_PATCH_B)
-        return 1;
     int64_t at = k->group * p->b_group + column->plain * p->b_column + term->plain * p->b_term;
     for (int d = 0; d < AXES; d++) {
         const ingot_patch_axis *axis = &p->axes[d];
@@ -68,10 +70,31 @@ static double patch_element(const block *k, const multi_index *column, const mul
                         term->along[d] * axis->term_slope;
         if (place < 0 || place >= axis->bound * axis->phases ||
             (axis->phases > 1 && place % axis->phases))
-            return 0;
+            return false;
         at += (axis->phases > 1 ? place / axis->phases : place) * axis->b_stride;
     }
-    return ingot_reference_read(k->routine, INGOT_PATCH_B, at);
+    *out = at;
+    return true;
+}
+
+static double patch_element(const block *k, const multi_index *column, const multi_index *term)
+{
+    int64_t at = 0;
+    if (k->routine->operand_count <= INGOT_PATCH_B)
+        return 1;
+    return find_in_patches(k, column, term, &at)
+               ? ingot_reference_read(k->routine, INGOT_PATCH_B, at)
+               : 0;
+}
+
+static double product_without_zeros(const block *k, int row, int column)
+{
+    double sum = 0;
+    int64_t at = 0;
+    for (int t = 0; t < k->term_count; t++)
+        if (find_in_patches(k, &k->columns[column], &k->terms[t], &at))
+            sum += k->a[row * k->term_count + t] * k->b[column * k->term_count + t];
+    return sum;
 }
 
 static ingot_error *add_terms(block *k)
@@ -88,7 +111,9 @@ static ingot_error *add_terms(block *k)
     ingot_error *err = ingot_reference_multiply(k->engine, k->product, k->a, k->b, k->row_count,
                                                 k->column_count, count);
     for (int i = 0; i < k->row_count * k->column_count && !err; i++)
-        k->sums[i] += k->product[i];
+        k->sums[i] += isnan(k->product[i]) && k->p->skips_zeros
+                          ? product_without_zeros(k, i / k->column_count, i % k->column_count)
+                          : k->product[i];
     k->term_count = 0;
     return err;
 }

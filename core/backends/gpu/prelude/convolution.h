@@ -47,9 +47,9 @@ FUNCTION position next_digit_fast(PRIVATE position *number, ingot_divisor base)
 #define EACH_TERM(d)                                                                               \
     for (position term##d = firsts[d].term, place##d = firsts[d].place;                            \
          term##d < p->axes[d].terms;                                                               \
-         term##d += p->axes[d].term_step, place##d += p->axes[d].b_step)                           \
-        if ((uint)place##d < p->axes[d].bound)
+         term##d += p->axes[d].term_step, place##d += p->axes[d].b_step)
 // clang-format on
+#define OUTSIDE(d) ((uint)place##d >= p->axes[d].bound ? 1 : 0)
 #define A_OFFSET(d) (term##d * p->axes[d].a_stride)
 #define B_OFFSET(d) ((uint)place##d * p->axes[d].b_stride)
 #if RANK == 2
@@ -102,9 +102,13 @@ FUNCTION one_result convolve(product_sizes p, const GLOBAL uchar *a_memory, posi
     for (position term = part; term < p->terms; term += p->parts) {
         EACH_POINT
         {
+            const bool inside = TOTAL(OUTSIDE) == 0;
+            if (!inside && p->skips_zeros)
+                continue;
             const element x = LOAD(a_memory, a_start + term * p->a_term + TOTAL(A_OFFSET));
 #ifdef HAS_PATCHES
-            const element y = LOAD(b_memory, b_start + term * p->b_term + TOTAL(B_OFFSET));
+            const element y =
+                inside ? LOAD(b_memory, b_start + term * p->b_term + TOTAL(B_OFFSET)) : (element)0;
             result.sum = fma(x, y, result.sum);
 #else
             result.sum += x;
@@ -249,7 +253,37 @@ FUNCTION void fetch_patches(product_sizes p, const GLOBAL uchar *memory, factor 
     }
 }
 
-/* Also fills table->out. */
+/* For a tile that has met a weight which is not finite: one result, without the zeros of b. */
+FUNCTION element sum_without_zeros(product_sizes p, const PRIVATE tile *t,
+                                   const GLOBAL uchar *a_memory, position a_start,
+                                   const GLOBAL uchar *b_memory, position b_start, position row,
+                                   position column_number)
+{
+    const contribution column = locate_column(p, t, column_number);
+    a_start += t->channel_group * p->a_group + row * p->a_row;
+    b_start += t->channel_group * p->b_group + column.b;
+    element sum = 0;
+    for (position number = 0; number < t->terms; number++) {
+        const contribution term = locate_term(p, t, number);
+        bool inside = true;
+        for (int d = 0; d < RANK; d++)
+            inside = inside && column.places[d] + term.places[d] < p->axes[d].bound;
+        if (inside)
+            sum = fma(LOAD(a_memory, a_start + term.other), LOAD(b_memory, b_start + term.b), sum);
+    }
+    return sum;
+}
+
+FUNCTION bool has_met_infinity(const SHARED term_table *table)
+{
+    position any_thread = 0;
+    for (uint i = 0; i < GROUP; i++)
+        any_thread |= table->a[i];
+    return any_thread != 0;
+}
+
+/* Also fills table->out, and leaves in table->a whether each thread met an `a` that is not finite.
+ */
 FUNCTION void convolve_tile(product_sizes p, const PRIVATE tile *t, const GLOBAL uchar *a_memory,
                             position a_start, const GLOBAL uchar *b_memory, position b_start,
                             SHARED element *shared, SHARED term_table *table, uint thread_id,
@@ -277,7 +311,11 @@ FUNCTION void convolve_tile(product_sizes p, const PRIVATE tile *t, const GLOBAL
         sums[s] = NO_SUM;
     fetch_by_table(a_memory, a, table, 0, t->terms, a_fetched);
     fetch_patches(p, b_memory, b, columns, table, 0, t->terms, b_fetched);
+    element check = 0;
     for (position next = DEPTH; next - DEPTH < t->terms; next += DEPTH) {
+#pragma unroll
+        for (uint i = 0; i < FETCHES; i++)
+            check = fma(a_fetched[i], (element)0, check);
         share(shared, a, a_fetched);
         share(shared + DEPTH * PITCH, b, b_fetched);
         fill_table(p, t, next, table, thread_id);
@@ -287,6 +325,8 @@ FUNCTION void convolve_tile(product_sizes p, const PRIVATE tile *t, const GLOBAL
         accumulate(shared, shared + DEPTH * PITCH, thread_id, sums);
         BARRIER();
     }
+    table->a[thread_id] = check != check ? 1 : 0;
+    BARRIER();
     deliver(sums, shared, thread_id, results);
 }
 #endif

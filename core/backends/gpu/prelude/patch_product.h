@@ -36,6 +36,9 @@ typedef struct {
     ingot_count columns, terms, parts; /* of the plain indexes */
     ingot_count out_channel, out_column, a_group, a_row, a_term, b_group, b_column, b_term;
     ingot_count bias_channel;
+    /* The zeros of `b` are no terms at all, so an infinite weight makes no NaN with them. Padding
+     * is real zeros in PyTorch's kernels, but the gradient of an input has no padding. */
+    ingot_count skips_zeros;
     ingot_count all_parts, all_phases, outputs, most_columns; /* the last, of a phase */
     /* Which way memory runs: whether these indexes should change faster than space. */
     ingot_count columns_are_inner, terms_are_inner, channels_are_inner;
