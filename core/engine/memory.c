@@ -13,6 +13,7 @@
 
 enum {
     POOL_SLACK = 24 << 20,
+    SHARE_FOR_STALLS = 8,
     MISSES_PER_GROWTH = 8, /* bytes that are carved or evicted before the pool may hold one more */
 };
 
@@ -22,17 +23,21 @@ ingot_memory_counts ingot_memory_totals;
 static struct {
     int64_t most_allocated;
     int64_t eager_peak;
-    int64_t missed; /* bytes that were carved or evicted for want of a block of the right size */
+    int64_t missed;  /* bytes that were carved or evicted for want of a block of the right size */
+    int64_t stalled; /* of those, the bytes that a GPU had to finish with first */
     int64_t handed_out; /* to the host, since the program last needed those bytes itself */
 } history;
 
 /* The pool may hold a little more than the program has ever needed at once. A loop whose sizes keep
- * displacing each other earns it more, up to what eager execution holds. */
+ * displacing each other earns it more, up to what eager execution holds. Waiting for a GPU costs
+ * far more than new pages, so that earns room at once, and a little beyond. */
 static int64_t ceiling_for(int64_t needed)
 {
     int64_t most = ingot_greatest(history.most_allocated, needed);
-    int64_t spare = ingot_least(ingot_greatest(history.eager_peak - most, 0), most / 4);
-    return most + POOL_SLACK + ingot_least(history.missed / MISSES_PER_GROWTH, spare);
+    int64_t spare = ingot_greatest(history.eager_peak - most, 0);
+    int64_t earned = ingot_least(history.missed / MISSES_PER_GROWTH, spare) +
+                     ingot_least(history.stalled, history.eager_peak / SHARE_FOR_STALLS);
+    return most + POOL_SLACK + ingot_least(earned, most / 4);
 }
 
 void ingot_memory_note_eager_peak(int64_t bytes)
@@ -124,6 +129,7 @@ static ingot_error *acquire_other(size_t bytes, size_t capacity, ingot_memory **
     if (!fits_limit(capacity))
         return ingot_limit_refusal(bytes);
     ingot_pages_trim_heap(ingot_rt.stats.bytes_reserved);
+    int64_t waits = ingot_rt.stats.waits;
     ingot_memory *memory = NULL;
     if (ingot_rt.stats.bytes_reserved > most_reserved_before(capacity))
         memory = ingot_pool_carve(capacity);
@@ -133,6 +139,7 @@ static ingot_error *acquire_other(size_t bytes, size_t capacity, ingot_memory **
         make_room(capacity);
         memory = ingot_pool_create(capacity);
     }
+    history.stalled += ingot_rt.stats.waits > waits ? (int64_t)capacity : 0;
     if (!memory) {
         ingot_pool_trim_to(0);
         memory = ingot_pool_create(capacity);
