@@ -52,7 +52,8 @@ def marked(name):
 def test_each_family_has_a_representative():
     sources = (Path(__file__).parents[1] / "core" / "ops").rglob("*.c")
     tables = [re.findall(r"ingot_(\w+)_rows\[\] =", path.read_text()) for path in sources]
-    assert {family for table in tables for family in table} == set(REPRESENTATIVES)
+    # Stock is no oracle for the draws, which tests/gpu/test_draws.c tries on each engine.
+    assert {family for table in tables for family in table} == {*REPRESENTATIVES, "random"}
     assert set(REPRESENTATIVES.values()) <= set(lowered_ops())
 
 

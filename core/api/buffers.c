@@ -1,4 +1,5 @@
 /* buffers.c: the public functions on buffers. */
+#include "backends/registry.h"
 #include "base/runtime.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
@@ -71,6 +72,16 @@ static ingot_error *map(ingot_buffer *buffer, ingot_access access, bool expose, 
 ingot_error *ingot_buffer_map(ingot_buffer *buffer, ingot_access access, void **data)
 {
     return map(buffer, access, false, data);
+}
+
+bool ingot_buffer_is_busy(ingot_buffer *buffer)
+{
+    ingot_lock();
+    bool is_busy = ingot_registry_gpu() && !buffer->exposed &&
+                   (buffer->pending_uses ||
+                    (buffer->memory && ingot_memory_is_busy(buffer->memory, INGOT_UPDATE)));
+    ingot_unlock();
+    return is_busy;
 }
 
 ingot_error *ingot_buffer_expose(ingot_buffer *buffer, void **data)

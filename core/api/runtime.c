@@ -67,6 +67,11 @@ ingot_error *ingot_empty_cache(void)
     return run_everything(true);
 }
 
+bool ingot_records_draws(void)
+{
+    return ingot_rt.settings.records_draws;
+}
+
 void ingot_get_stats(ingot_stats *out)
 {
     ingot_lock();

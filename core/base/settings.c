@@ -15,22 +15,17 @@
 enum { DEFAULT_CACHE_LIMIT = 256 << 20 };
 
 /* Every setting in docs/settings.md. */
-static const char *const names[] = {"INGOT_CACHE_DIR",
-                                    "INGOT_CACHE_LIMIT",
-                                    "INGOT_DEBUG",
-                                    "INGOT_ENGINE",
-                                    "INGOT_GPU_TIMEOUT",
-                                    "INGOT_MEMORY_LIMIT",
-                                    "INGOT_REPORT",
-                                    "INGOT_REPORT_JSON",
-                                    "INGOT_SYNC",
-                                    "INGOT_TIER",
-                                    "INGOT_TRACE",
-                                    "INGOT_VERIFY",
-                                    NULL};
+static const char *const names[] = {"INGOT_CACHE_DIR",   "INGOT_CACHE_LIMIT",
+                                    "INGOT_DEBUG",       "INGOT_ENGINE",
+                                    "INGOT_GPU_TIMEOUT", "INGOT_MEMORY_LIMIT",
+                                    "INGOT_RANDOM",      "INGOT_REPORT",
+                                    "INGOT_REPORT_JSON", "INGOT_SYNC",
+                                    "INGOT_TIER",        "INGOT_TRACE",
+                                    "INGOT_VERIFY",      NULL};
 
 static const char *const engines[] = {"cpu", "metal", "opencl", "auto", NULL};
 static const char *const tiers[] = {"auto", "interpreter", "compiled", NULL};
+static const char *const sources[] = {"cpu", "device", NULL};
 static const char *const switches[] = {"0", "1", NULL};
 static const char *const topics[] = {"tape", "plan", "source", "time", NULL};
 static const char *const checks[] = {"0", "1", "nan", NULL};
@@ -306,6 +301,7 @@ ingot_error *ingot_settings_read(ingot_settings *out)
     *out = (ingot_settings){.engine = INGOT_ENGINE_AUTO};
     int tier = INGOT_TIER_AUTO;
     int sync = 0;
+    int source = 0;
     const char *compiler = variable("CC", &(setting){""});
     int for_the_host = 0;
     ingot_error *err = check_names();
@@ -314,6 +310,7 @@ ingot_error *ingot_settings_read(ingot_settings *out)
     err = err ? err : read_choice("INGOT_ENGINE", engines, &out->engine);
     err = err ? err : read_choice("INGOT_TIER", tiers, &tier);
     err = err ? err : read_choice("INGOT_SYNC", switches, &sync);
+    err = err ? err : read_choice("INGOT_RANDOM", sources, &source);
     err = err ? err : read_topics(&out->debug);
     err = err ? err : read_memory_limit(out);
     err = err ? err : ingot_read_cache_limit(&out->cache_limit);
@@ -322,5 +319,6 @@ ingot_error *ingot_settings_read(ingot_settings *out)
     err = err ? err : expand("CC", compiler ? compiler : "cc", out->compiler);
     out->tier = (ingot_tier)tier;
     out->sync = sync;
+    out->records_draws = source;
     return err;
 }

@@ -20,6 +20,7 @@ typedef struct {
     int engine; /* an ingot_engine_id, or INGOT_ENGINE_AUTO */
     ingot_tier tier;
     bool sync;
+    bool records_draws; /* INGOT_RANDOM=device */
     unsigned debug;
     size_t memory_limit; /* the fraction of the total: see ingot_memory_set_budget */
     size_t memory_total;

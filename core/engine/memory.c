@@ -24,6 +24,7 @@ static struct {
     int64_t eager_peak;
     int64_t missed; /* bytes that were carved or evicted for want of a block of the right size */
     int64_t handed_out; /* to the host, since the program last needed those bytes itself */
+    int64_t beside_gpu; /* what the pool has grown by so that the host need not wait */
 } history;
 
 /* The pool may hold a little more than the program has ever needed at once. A loop whose sizes keep
@@ -32,7 +33,8 @@ static int64_t ceiling_for(int64_t needed)
 {
     int64_t most = ingot_greatest(history.most_allocated, needed);
     int64_t spare = ingot_least(ingot_greatest(history.eager_peak - most, 0), most / 4);
-    return most + POOL_SLACK + ingot_least(history.missed / MISSES_PER_GROWTH, spare);
+    return most + POOL_SLACK + history.beside_gpu +
+           ingot_least(history.missed / MISSES_PER_GROWTH, spare);
 }
 
 void ingot_memory_note_eager_peak(int64_t bytes)
@@ -161,6 +163,38 @@ ingot_error *ingot_memory_acquire_unpadded(size_t bytes, ingot_memory **out)
                                                      : acquire_other(bytes, footprint, out);
 }
 
+/* A new block, which takes nothing from the GPU, or NULL. The host can run ahead of a GPU without
+ * end, so this adds at most a quarter to the pool's ceiling. */
+static ingot_memory *create_beside_gpu(size_t capacity)
+{
+    int64_t reserved = ingot_rt.stats.bytes_reserved;
+    int64_t excess = ingot_greatest(reserved - most_reserved_before(capacity), 0);
+    if (!fits_limit(capacity) || (size_t)reserved + capacity > ingot_rt.settings.memory_limit ||
+        history.beside_gpu + excess > history.most_allocated / 4)
+        return NULL;
+    history.beside_gpu += excess;
+    return ingot_pool_create(capacity);
+}
+
+ingot_error *ingot_memory_acquire_for_host(size_t bytes, ingot_engine *gpu, ingot_memory **out)
+{
+    if (!gpu)
+        return ingot_memory_acquire(bytes, out);
+    size_t capacity = ingot_pool_class_size(bytes);
+    const ingot_device_vtable *device = gpu->vtable->device;
+    ingot_memory *block = ingot_pool_take_idlest(capacity);
+    /* Without one, blocks of other sizes might be taken away from the GPU, which waits too. */
+    bool would_wait = block ? ingot_memory_is_busy(block, INGOT_UPDATE)
+                            : !device->has_passed(gpu, device->fence(gpu, NULL, INGOT_UPDATE));
+    ingot_memory *fresh = would_wait ? create_beside_gpu(capacity) : NULL;
+    if (!block && !fresh)
+        return ingot_memory_acquire(bytes, out);
+    if (block && fresh)
+        ingot_pool_put(block);
+    *out = count_in(fresh ? fresh : block, bytes);
+    return NULL;
+}
+
 static void release_nothing(void *context)
 {
     (void)context;
@@ -261,6 +295,13 @@ ingot_error *ingot_memory_for_host(ingot_memory *memory, ingot_access access)
         memory->blank = false;
     }
     return err;
+}
+
+bool ingot_memory_is_busy(const ingot_memory *memory, ingot_access access)
+{
+    ingot_engine *gpu = memory->device;
+    return gpu &&
+           !gpu->vtable->device->has_passed(gpu, gpu->vtable->device->fence(gpu, memory, access));
 }
 
 ingot_location ingot_memory_locate(const ingot_memory *memory)

@@ -39,6 +39,10 @@ size_t ingot_memory_footprint(size_t bytes);
 ingot_error *ingot_memory_acquire(size_t bytes, ingot_memory **out);
 ingot_error *ingot_memory_acquire_unpadded(size_t bytes, ingot_memory **out);
 
+/* For a block that the host is about to fill. The pool grows a little rather than wait for `gpu`,
+ * which may be NULL. */
+ingot_error *ingot_memory_acquire_for_host(size_t bytes, ingot_engine *gpu, ingot_memory **out);
+
 /* Fails unless blocks with so much footprint in all fit under the limit. *padded says whether they
  * would with their padding too. */
 ingot_error *ingot_memory_check_room(size_t footprint, bool *padded);
@@ -65,6 +69,9 @@ void ingot_memory_clear_failure(ingot_memory *memory);
 
 /* Makes `host` safe to use in this way, which may wait. All host access goes through here. */
 ingot_error *ingot_memory_for_host(ingot_memory *memory, ingot_access access);
+
+/* Whether that would wait. */
+bool ingot_memory_is_busy(const ingot_memory *memory, ingot_access access);
 
 typedef struct {
     bool on_host, on_device; /* the contents are there, or will be once the device is done */

@@ -143,6 +143,23 @@ ingot_memory *ingot_pool_take(size_t class_size)
     return NULL;
 }
 
+static ingot_fence fence_of(const ingot_memory *block)
+{
+    ingot_engine *gpu = block->device;
+    return gpu ? gpu->vtable->device->fence(gpu, block, INGOT_UPDATE) : 0;
+}
+
+ingot_memory *ingot_pool_take_idlest(size_t class_size)
+{
+    ingot_memory *idlest = newest[class_of(class_size)];
+    for (ingot_memory *block = idlest; block && fence_of(idlest); block = block->older)
+        if (fence_of(block) < fence_of(idlest))
+            idlest = block;
+    if (idlest)
+        ingot_pool_put(remove_block(idlest));
+    return ingot_pool_take(class_size);
+}
+
 static bool is_free(const ingot_memory *block)
 {
     return block && block->pooled_at;

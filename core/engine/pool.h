@@ -8,13 +8,16 @@
 /* The size class that holds `bytes`. */
 size_t ingot_pool_class_size(size_t bytes);
 
-/* Each of these three returns a blank block, or NULL. */
+/* Each of these four returns a blank block, or NULL. */
 
 /* From the system. */
 ingot_memory *ingot_pool_create(size_t capacity);
 
 /* A free block of this size class, the most recently used first. */
 ingot_memory *ingot_pool_take(size_t class_size);
+
+/* Likewise, but the one that a GPU is done with soonest. */
+ingot_memory *ingot_pool_take_idlest(size_t class_size);
 
 /* Cut from a larger free block, or from free neighbours. */
 ingot_memory *ingot_pool_carve(size_t capacity);

@@ -49,6 +49,8 @@ ingot_error *ingot_exec_prepare(const ingot_request *request, ingot_cached_plan 
 ingot_error *ingot_exec_run(const ingot_request *request, ingot_cached_plan *cached,
                             ingot_execution *out);
 
+ingot_engine *ingot_exec_gpu(void); /* NULL unless one is open */
+
 /* Waits until the host may use `memory` in that way; with NULL, for all work so far. The lock is
  * given up meanwhile. Ctrl-C ends it with an error. */
 ingot_error *ingot_exec_wait(const ingot_memory *memory, ingot_access access);

@@ -4,6 +4,11 @@
 #include "base/runtime.h"
 #include "exec/exec.h"
 
+ingot_engine *ingot_exec_gpu(void)
+{
+    return ingot_registry_gpu();
+}
+
 ingot_error *ingot_exec_wait(const ingot_memory *memory, ingot_access access)
 {
     ingot_engine *gpu = memory ? memory->device : ingot_registry_gpu();

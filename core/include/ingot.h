@@ -59,6 +59,9 @@ INGOT_API size_t ingot_buffer_size(const ingot_buffer *buffer);
  * recorded. After a failure the work stays pending, or every later read fails too. */
 INGOT_API ingot_error *ingot_buffer_map(ingot_buffer *buffer, ingot_access access, void **data);
 
+/* Whether mapping it in order to write might wait for a GPU. */
+INGOT_API bool ingot_buffer_is_busy(ingot_buffer *buffer);
+
 /* As INGOT_UPDATE, for an address that escapes: every later op on the buffer runs at once. */
 INGOT_API ingot_error *ingot_buffer_expose(ingot_buffer *buffer, void **data);
 
@@ -153,7 +156,13 @@ INGOT_API int ingot_op_find(const char *name); /* -1 if it has no lowering */
 /* Records one op. `args` holds every argument of its schema, in order, and is borrowed. */
 INGOT_API ingot_error *ingot_op_call(int op, const ingot_arg *args, int count, ingot_outcome *out);
 
-/* Random numbers, from a Mersenne Twister (MT19937) that the caller keeps. */
+/* Random numbers. An op such as "normal_" takes an integer in the place of its generator: a key,
+ * on which alone its numbers depend. */
+
+/* Whether INGOT_RANDOM asks the host to record such ops, rather than follow its own stream. */
+INGOT_API bool ingot_records_draws(void);
+
+/* For that stream: a Mersenne Twister (MT19937) that the caller keeps. */
 
 enum { INGOT_TWISTER_WORDS = 624 };
 

@@ -8,7 +8,8 @@
 
 /* Each set of types calls F(TYPE, type, ...) for its members. */
 #define INGOT_FLOATS(F, ...) F(F32, f32, __VA_ARGS__) F(F64, f64, __VA_ARGS__)
-#define INGOT_INTEGERS(F, ...) F(I32, i32, __VA_ARGS__) F(I64, i64, __VA_ARGS__)
+#define INGOT_LONGS(F, ...) F(I64, i64, __VA_ARGS__)
+#define INGOT_INTEGERS(F, ...) F(I32, i32, __VA_ARGS__) INGOT_LONGS(F, __VA_ARGS__)
 #define INGOT_NUMBERS(F, ...) INGOT_INTEGERS(F, __VA_ARGS__) INGOT_FLOATS(F, __VA_ARGS__)
 #define INGOT_BITS(F, ...) F(BOOL, bool, __VA_ARGS__) INGOT_INTEGERS(F, __VA_ARGS__)
 #define INGOT_VALUES(F, ...) F(BOOL, bool, __VA_ARGS__) INGOT_NUMBERS(F, __VA_ARGS__)
@@ -48,6 +49,8 @@
     X(AND,      and,      BINARY,  INGOT_BITS,     1)                                              \
     X(OR,       or,       BINARY,  INGOT_BITS,     1)                                              \
     X(XOR,      xor,      BINARY,  INGOT_BITS,     1)                                              \
+    X(SHIFT,    shift,    BINARY,  INGOT_INTEGERS, 1)  /* right, unsigned, modulo the width */     \
+    X(THREEFRY, threefry, BINARY,  INGOT_LONGS,    72) /* of a counter and a key; word 0 is low */ \
     X(EQ,       eq,       COMPARE, INGOT_VALUES,   1)                                              \
     X(NE,       ne,       COMPARE, INGOT_VALUES,   1)                                              \
     X(LT,       lt,       COMPARE, INGOT_NUMBERS,  1)                                              \

@@ -5,7 +5,7 @@
 #ifndef INGOT_OPS_INDEXING_H
 #define INGOT_OPS_INDEXING_H
 
-#include "ops/access.h"
+#include "ops/range.h"
 
 typedef struct {
     ingot_tensor picked; /* the shape of what is picked, with stride 0 along `dims` */
@@ -26,10 +26,6 @@ bool ingot_index_elements(ingot_call *c, ingot_indexing *out, const ingot_tensor
 /* NumPy's advanced indexing, by a list of integer tensors and Nones. */
 bool ingot_index_advanced(ingot_call *c, ingot_indexing *out, const ingot_tensor *tensor,
                           const ingot_arg *list);
-
-/* Requires every element of an int32 or int64 tensor to be in [low, high), or to be `*exempt`. */
-bool ingot_require_range(ingot_call *c, const ingot_tensor *index, int64_t low, int64_t high,
-                         const int64_t *exempt);
 
 /* Within a node: the offset of the picked element, for a part (ingot_any_part) of `picked`. */
 ingot_value ingot_picked_offset(ingot_call *c, const ingot_indexing *indexing);

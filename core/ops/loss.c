@@ -77,19 +77,11 @@ static ingot_value robust_error_backward(ingot_call *c, const ingot_value *in)
     return chain_rule(c, in, 1, slope);
 }
 
-/* PyTorch refuses values outside [0, 1], and a kernel cannot, so this computes the tensor now. */
 static bool require_probabilities(ingot_call *c, const ingot_tensor *tensor)
 {
-    if (!ingot_require(c, ingot_is_in_format(tensor, INGOT_CONTIGUOUS) && ingot_numel(tensor) > 0))
-        return false;
-    const void *data = ingot_peek(&c->builder, tensor);
-    bool valid = data != NULL;
-    for (int64_t i = 0, count = data ? ingot_numel(tensor) : 0; i < count; i++) {
-        double x =
-            tensor->dtype == INGOT_F32 ? ((const float *)data)[i] : ((const double *)data)[i];
-        valid &= x >= 0 && x <= 1;
-    }
-    return ingot_require(c, valid);
+    return ingot_require(c,
+                         ingot_is_in_format(tensor, INGOT_CONTIGUOUS) && ingot_numel(tensor) > 0) &&
+           ingot_require_probabilities(c, tensor);
 }
 
 /* From `first` on, the arguments are the input, a target of its shape, and a weight. */

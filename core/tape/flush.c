@@ -39,7 +39,7 @@ ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void 
     if (!err && buffer->failure && access != INGOT_OVERWRITE)
         err = ingot_error_copy(buffer->failure);
     if (!err && !buffer->memory)
-        err = ingot_memory_acquire(buffer->bytes, &buffer->memory);
+        err = ingot_memory_acquire_for_host(buffer->bytes, ingot_exec_gpu(), &buffer->memory);
     err = err ? err : ingot_memory_for_host(buffer->memory, access);
     if (err)
         return err;

@@ -48,3 +48,14 @@ def test_dropout_and_its_gradient(device):
 def test_a_bad_probability_is_refused(device):
     with pytest.raises(RuntimeError, match="expects p to be in"):
         torch.empty(1000, device=device).bernoulli_(1.5)
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.t(), lambda x: x[1:], lambda x: x[::2]])
+def test_drawing_again_into_a_tensor_that_pending_work_reads(device, view):
+    def run(device):
+        torch.manual_seed(2)
+        x = torch.zeros(9, 20, device=device)
+        doubles = [view(x).normal_() * 2 for _ in range(2)]
+        return [x, *doubles]
+
+    assert_matches_cpu(run, device, rtol=0, atol=0)

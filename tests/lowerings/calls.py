@@ -25,11 +25,13 @@ def lowered_names():
 
 @functools.cache
 def lowered_ops():
-    """The overloads in the table, by stem."""
+    """The overloads in the table, by stem. Those that draw have other numbers than stock's."""
     ops = defaultdict(list)
     for name in lowered_names():
         packet, _, overload = name.partition(".")
-        ops[stem(name)].append(getattr(getattr(torch.ops.aten, packet), overload or "default"))
+        op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+        if all(argument.name != "generator" for argument in op._schema.arguments):
+            ops[stem(name)].append(op)
     return dict(ops)
 
 

@@ -6,6 +6,8 @@ from collections import Counter
 
 import pytest
 
+from torch_ingot._tools.advice import advise
+
 # It has SATURN's two habits: anomaly mode left on, and a loop over the elements of a tensor.
 TRAIN = """
     import torch
@@ -19,6 +21,7 @@ TRAIN = """
         torch.nn.functional.cross_entropy(scores, labels).backward()
         names = [str(label.item()) for label in labels]
         torch.linalg.qr(scores.detach())
+    torch.nn.functional.dropout(x)
     hits = sum(bool(value > 0) for value in x[:, 0])
     print(torch.ingot.stats()["flushes"], sum(torch.ingot.stats()["kernels_launched"].values()))
 """
@@ -71,6 +74,23 @@ def test_the_advice_names_each_habit_and_its_line(ingot, training):
     comparisons = ingot.line_of("train.py", "value > 0")
     assert f"{comparisons} read 300 single elements and forced 300 flushes" in advice
     assert ingot.line_of("train.py", "backward") not in advice
+
+
+@pytest.mark.usefixtures("training")
+def test_draws_that_hold_up_a_gpu_get_advice(ingot, monkeypatch):
+    (report,) = load(ingot, "r.json")
+    assert {row["op"]: row["calls"] for row in report["fallback"]}["bernoulli_.float"] == 1
+    draws = [{"op": op, "seconds": 0.4} for op in ("normal_", "bernoulli_.float")]
+
+    def is_advised(engine, seconds, setting):
+        monkeypatch.setenv("INGOT_RANDOM", setting)
+        run = {"seconds": 30, "engines": {engine: {"seconds": seconds}}, "fallback": draws}
+        return any("set INGOT_RANDOM=device" in sentence for sentence in advise(report | run))
+
+    assert is_advised("metal", 2, "")
+    assert not is_advised("metal", 9, "")
+    assert not is_advised("metal", 2, "device")
+    assert not is_advised("cpu", 2, "")
 
 
 def test_the_figures_agree_with_the_counters(ingot, training):

@@ -27,6 +27,8 @@ const char *ingot_cpu_prelude(void)
     // clang-format off
 #include "backends/cpu/simd/types.h.inc"
 #include "backends/cpu/simd/arithmetic.h.inc"
+#include "backends/cpu/simd/threefry.h.inc"
+#include "backends/cpu/simd/bits.h.inc"
 #include "backends/cpu/simd/convert.h.inc"
 #include "backends/cpu/simd/access.h.inc"
 #include "backends/cpu/simd/terms.h.inc"

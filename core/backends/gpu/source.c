@@ -11,6 +11,7 @@ static const char values[] = {
 
 static const char functions[] = {
 #include "backends/cpu/simd/terms.h.inc"
+#include "backends/cpu/simd/threefry.h.inc"
 #include "backends/gpu/prelude/functions.h.inc"
     0};
 

@@ -15,9 +15,20 @@ _NOTICEABLE_SECONDS = 0.1
 _NEARLY_FULL = 0.9
 _MOST_LINES = 3
 
+# What INGOT_RANDOM=device records: the ops of core/ops/random.c.
+_DRAWS = {"bernoulli", "exponential", "normal", "random", "uniform"}
+
 
 def advise(summary: dict[str, Any]) -> list[str]:
-    rules = (_anomaly_mode, _element_loops, _short_flushes, _fallback, _memory, _slow_settings)
+    rules = (
+        _anomaly_mode,
+        _element_loops,
+        _short_flushes,
+        _draws,
+        _fallback,
+        _memory,
+        _slow_settings,
+    )
     return [sentence for rule in rules for sentence in rule(summary)]
 
 
@@ -73,9 +84,33 @@ def _short_flushes(summary: dict[str, Any]) -> Iterator[str]:
     )
 
 
+def _is_large(seconds: float, whole: float) -> bool:
+    return seconds >= max(_NOTICEABLE_SECONDS, _LARGE_SHARE * whole)
+
+
+def _could_be_recorded(row: dict[str, Any]) -> bool:
+    is_draw = row["op"].partition(".")[0].rstrip("_") in _DRAWS
+    return is_draw and _settings.text("INGOT_RANDOM").lower() != "device"
+
+
+def _draws(summary: dict[str, Any]) -> Iterator[str]:
+    seconds = sum(row["seconds"] for row in summary["fallback"] if _could_be_recorded(row))
+    engines = summary["engines"]
+    # Start-up and loading would hide what the steps wait for.
+    work = seconds + sum(engine["seconds"] for engine in engines.values())
+    has_gpu = bool(engines.keys() - {"cpu"})
+    if _is_large(seconds, work if has_gpu else summary["seconds"]):
+        beside = f", beside {duration(work - seconds)} of kernels" if has_gpu else ""
+        yield (
+            f"drawing random numbers on the CPU took {duration(seconds)}{beside}: set "
+            "INGOT_RANDOM=device to draw them inside the kernels. A seed then gives other numbers "
+            "than on stock PyTorch."
+        )
+
+
 def _fallback(summary: dict[str, Any]) -> Iterator[str]:
     for row in summary["fallback"]:
-        if row["seconds"] >= max(_NOTICEABLE_SECONDS, _LARGE_SHARE * summary["seconds"]):
+        if _is_large(row["seconds"], summary["seconds"]) and not _could_be_recorded(row):
             yield (
                 f"{row['op']} took {duration(row['seconds'])} in PyTorch's own CPU kernel, which "
                 "neither fuses nor uses a GPU."

@@ -1,7 +1,5 @@
-// bernoulli.cpp: passes the CPU generator's state to libingot, which draws the same masks faster.
-#include "fallback.h"
-#include "generator.h"
-#include "registration.h"
+// bernoulli.cpp: passes the CPU generator's state to libingot, and takes it back.
+#include "bernoulli.h"
 #include "storage.h"
 
 #include <ATen/ops/empty.h>
@@ -46,7 +44,9 @@ bool agrees_with_stock()
            own.equal(stock) && generators[0].get_state().equal(generators[1].get_state());
 }
 
-bool fill(const at::Tensor &self, double p, const at::Generator &generator)
+} // namespace
+
+bool fill_with_mask(const at::Tensor &self, double p, const at::Generator &generator)
 {
     const bool is_probability = p >= 0 && p <= 1;
     if (!is_probability || !self.is_privateuseone() || self.numel() < fewest_draws ||
@@ -55,35 +55,17 @@ bool fill(const at::Tensor &self, double p, const at::Generator &generator)
     static const bool agrees = agrees_with_stock();
     const bool drawable = self.scalar_type() == c10::kBool || self.scalar_type() == c10::kFloat ||
                           self.scalar_type() == c10::kHalf || self.scalar_type() == c10::kBFloat16;
-    if (!agrees || !drawable || !generator.device().is_cpu())
+    if (!agrees || !drawable)
         return false;
     // Stock draws in memory order, and this has the same strides.
     const at::Tensor mask = at::empty_like(self, self.options().dtype(c10::kBool));
     auto *out = reinterpret_cast<bool *>(map_storage(storage_of(mask), INGOT_OVERWRITE));
-    if (!draw(*generator.get<at::CPUGeneratorImpl>(), p, out, mask.numel()))
-        return false;
-    self.copy_(mask);
-    return true;
-}
-
-void bernoulli(const c10::OperatorHandle &op, Stack *stack)
-{
-    const std::span<c10::IValue> values = last(*stack, 3);
-    const internals::ExcludeDispatchKeyGuard done_already(
-        c10::autograd_dispatch_keyset_with_ADInplaceOrView);
-    const at::Generator generator =
-        host_generator(values[2].isNone() ? default_generator() : values[2].toGenerator());
-    if (fill(values[0].toTensor(), values[1].toDouble(), generator))
-        stack->resize(stack->size() - 2);
-    else
-        run_on_host(op, stack);
-}
-
-} // namespace
-
-void register_bernoulli()
-{
-    add_kernel("bernoulli_.float", device_key, boxed<bernoulli>());
+    const double start = ingot_fallback_begin();
+    const bool drawn = draw(*generator.get<at::CPUGeneratorImpl>(), p, out, mask.numel());
+    ingot_fallback_end("bernoulli_.float", start);
+    if (drawn)
+        self.copy_(mask);
+    return drawn;
 }
 
 } // namespace ingot

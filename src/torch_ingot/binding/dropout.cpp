@@ -1,5 +1,5 @@
-// dropout.cpp: dropout with the CPU's random stream. The mask is drawn at once, but does not depend
-// on the input, which therefore stays pending.
+// dropout.cpp: dropout as the CPU computes it. The mask does not depend on the input, which
+// therefore stays pending even if the mask is drawn at once.
 #include "kernels.h"
 #include "registration.h"
 

@@ -64,7 +64,7 @@ INGOT_API Status ingot_torch_register()
         ingot::register_device();
         ingot::register_tensors();
         ingot::register_copies();
-        ingot::register_bernoulli();
+        ingot::register_random();
         ingot::register_dropout();
         ingot::register_recurrent();
         ingot::register_attention();

@@ -8,7 +8,7 @@ void register_storage();
 void register_device();
 void register_tensors();
 void register_copies();
-void register_bernoulli();
+void register_random();
 void register_dropout();
 void register_recurrent();
 void register_attention();

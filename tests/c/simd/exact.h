@@ -2,6 +2,7 @@
 #ifndef INGOT_TESTS_SIMD_EXACT_H
 #define INGOT_TESTS_SIMD_EXACT_H
 
+#include "../threefry_answers.h"
 #include "lanes.h"
 
 enum { TRIALS = 40000 / V_LANES };
@@ -89,11 +90,37 @@ static double real_result(operation op, double a, double b)
     return results[op];
 }
 
+/* With a loop and tables, as its authors describe it. */
+static int64_t encrypted(uint64_t counter, uint64_t key)
+{
+    static const int turns[] = {13, 15, 26, 6, 17, 29, 16, 24};
+    const uint32_t keys[] = {(uint32_t)key, key >> 32, (uint32_t)(key ^ key >> 32) ^ 0x1bd11bdaU};
+    uint32_t x = (uint32_t)counter + keys[0];
+    uint32_t y = (uint32_t)(counter >> 32) + keys[1];
+    for (uint32_t done = 1; done <= 20; done++) {
+        int turn = turns[(done - 1) % 8];
+        x += y;
+        y = (y << turn | y >> (32 - turn)) ^ x;
+        if (done % 4 == 0) {
+            x += keys[done / 4 % 3];
+            y += keys[(done / 4 + 1) % 3] + done / 4;
+        }
+    }
+    return (int64_t)((uint64_t)y << 32 | x);
+}
+
+static int64_t shifted(ingot_dtype type, int64_t a, int64_t b)
+{
+    return type == INGOT_I32 ? (uint32_t)a >> (b & 31) : (int64_t)((uint64_t)a >> (b & 63));
+}
+
 static number scalar_result(operation op, ingot_dtype type, number a, number b)
 {
     if (is_real(type))
         return held_in(type, (number){.real = real_result(op, a.real, b.real)});
-    int64_t result = integer_result(op, a.integer, b.integer);
+    int64_t result = op == THREEFRY ? encrypted(a.integer, b.integer)
+                     : op == SHIFT  ? shifted(type, a.integer, b.integer)
+                                    : integer_result(op, a.integer, b.integer);
     return held_in(type, (number){.integer = type == INGOT_BOOL ? result & 1 : result});
 }
 
@@ -251,8 +278,19 @@ static void test_constants(void)
     }
 }
 
+static void test_known_answers(void)
+{
+    for (int k = 0; k < COUNT(threefry_answers); k++) {
+        const uint64_t *known = threefry_answers[k];
+        lanes out = {.as_i64 = v_threefry_i64(v_bits_i64(known[0]), v_bits_i64(known[1]))};
+        for (int lane = 0; lane < V_LANES; lane++)
+            CHECK((uint64_t)out.i64[lane] == known[2]);
+    }
+}
+
 static void test_exact(void)
 {
+    test_known_answers();
     for (int p = 0; p < COUNT(primitives); p++)
         if (!is_approximate(primitives[p].op))
             (primitives[p].op == FMA ? test_fma : test_primitive)(&primitives[p]);

@@ -9,6 +9,8 @@
 // clang-format off
 #include "types.h"
 #include "arithmetic.h"
+#include "threefry.h"
+#include "bits.h"
 #include "convert.h"
 #include "access.h"
 #include "terms.h"

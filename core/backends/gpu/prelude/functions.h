@@ -164,3 +164,13 @@ FUNCTION double v_digamma_f64(double x)
     return result + (log(x) - (0.5 / x + tail));
 }
 #endif
+
+FUNCTION long v_threefry_i64(long counter, long key)
+{
+    uint x = (uint)counter;
+    uint y = (uint)((ulong)counter >> 32);
+    const uint k0 = (uint)key;
+    const uint k1 = (uint)((ulong)key >> 32);
+    THREEFRY_ENCRYPT(x, y, k0, k1);
+    return (long)((ulong)y << 32 | x);
+}

@@ -41,6 +41,7 @@ typedef double vf64;
     BINARY(min_##type, type, b < a ? b : a)                                                        \
     BINARY(max_##type, type, b > a ? b : a)                                                        \
     BINARY(and_##type, type, a & b)                                                                \
+    BINARY(shift_##type, type, (scalar)((pattern)a >> ((pattern)b & (8 * sizeof(scalar) - 1))))    \
     BINARY(or_##type, type, a | b)                                                                 \
     BINARY(xor_##type, type, a ^ b)
 

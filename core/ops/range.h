@@ -1,0 +1,17 @@
+/* range.h: checks of a tensor's values, for ops that PyTorch refuses when one is out of range.
+ *
+ * Each computes the tensor, and tells whether the call is still good. Call it between nodes. */
+#ifndef INGOT_OPS_RANGE_H
+#define INGOT_OPS_RANGE_H
+
+#include "ops/access.h"
+
+/* Requires every element of an int32 or int64 tensor to be in [low, high), or to be `*exempt`. */
+bool ingot_require_range(ingot_call *c, const ingot_tensor *index, int64_t low, int64_t high,
+                         const int64_t *exempt);
+
+/* Of a float tensor. A NaN passes neither. */
+bool ingot_require_probabilities(ingot_call *c, const ingot_tensor *tensor);
+bool ingot_require_non_negative(ingot_call *c, const ingot_tensor *tensor);
+
+#endif
