@@ -68,6 +68,7 @@ $(call on_each_engine,conformance): conformance-on-%: built $(OPENING_TEST)
 
 $(call on_each_engine,lowerings): lowerings-on-%: built $(OPENING_TEST)
 	@$(UNLESS_ABSENT) $(PYTHON_ON_ENGINE) -m pytest -q -p gpu.on_engine tests/test_lowerings.py \
+		tests/gpu/test_late_errors.py \
 		--share $(LOWERINGS_SHARE) $(LOWERINGS_CHOICE) $(PYTEST_FLAGS) $(NAMING_A_CRASH)
 
 $(call on_each_engine,programs): programs-on-%: built $(OPENING_TEST)
@@ -82,7 +83,7 @@ ci-gpu: $(VENV_READY)
 
 # The part that `make sanitize` runs.
 .PHONY: test-gpu-memory
-test-gpu-memory: $(addprefix $(BUILD)/tests/gpu/test_,allocations recovery residency waiting)
+test-gpu-memory: $(addprefix $(BUILD)/tests/gpu/test_,allocations checks recovery residency waiting)
 	@for test in $^; do echo $$test; $(WITH_TEST_CACHE) \
 		LSAN_OPTIONS=suppressions=tests/gpu/driver_leaks.txt:print_suppressions=0 $$test || exit 1; done
 

@@ -1,6 +1,7 @@
 /* buffers.c: the public functions on buffers. */
 #include "backends/registry.h"
 #include "base/runtime.h"
+#include "tape/checks.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
 #include "tape/timing.h"
@@ -61,6 +62,8 @@ static ingot_error *map(ingot_buffer *buffer, ingot_access access, bool expose, 
     ingot_error *err = ingot_check_ready();
     if (!err && !buffer->memory && (!buffer->pending_writes || access == INGOT_OVERWRITE))
         err = ingot_pressure_before_host(buffer->bytes);
+    if (!err && access == INGOT_READ)
+        err = ingot_checks_settle_with(buffer);
     err = err ? err : ingot_flush_buffer(buffer, access, data);
     ingot_timing_sweep();
     if (!err && expose)

@@ -4,6 +4,7 @@
 #include "backends/registry.h"
 #include "base/status.h"
 #include "exec/exec.h"
+#include "tape/checks.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
 #include "tape/select.h"
@@ -34,6 +35,7 @@ void ingot_shutdown(void)
     if (ingot_rt.ready) {
         ingot_timing_stop();
         ingot_tape_clear();
+        ingot_checks_clear();
         ingot_select_free_scratch();
         ingot_exec_clear();
         ingot_memory_trim();
@@ -53,6 +55,8 @@ static ingot_error *run_everything(bool trim)
     err = err ? err : ingot_exec_synchronize();
     if (trim)
         ingot_memory_trim();
+    else if (!err)
+        err = ingot_checks_settle(INGOT_ALL_CHECKS);
     ingot_unlock();
     return err;
 }

@@ -26,6 +26,7 @@ typedef enum {
     INGOT_ERROR_MEMORY,      /* an allocation was refused */
     INGOT_ERROR_ENGINE,      /* a compiler, driver or host callback failed */
     INGOT_ERROR_INTERRUPTED, /* the host asked to stop; the call had no effect, so repeat it */
+    INGOT_ERROR_INDEX,       /* an index on a GPU was out of range, as ATen's IndexError says */
 } ingot_error_kind;
 
 INGOT_API ingot_error *ingot_error_new(ingot_error_kind kind, const char *format, ...)
@@ -153,7 +154,9 @@ INGOT_API int ingot_op_count(void);
 INGOT_API const char *ingot_op_name(int op);
 INGOT_API int ingot_op_find(const char *name); /* -1 if it has no lowering */
 
-/* Records one op. `args` holds every argument of its schema, in order, and is borrowed. */
+/* Records one op. `args` holds every argument of its schema, in order, and is borrowed. With a GPU
+ * open, a bad index may be an error of the next read or ingot_synchronize instead, and then of
+ * every use of what was made from it. */
 INGOT_API ingot_error *ingot_op_call(int op, const ingot_arg *args, int count, ingot_outcome *out);
 
 /* Random numbers. An op such as "normal_" takes an integer in the place of its generator: a key,

@@ -14,6 +14,7 @@ void ingot_builder_start(ingot_builder *b, const char *name, ingot_arena *arena)
     b->declined = false;
     b->first = b->last = NULL;
     b->created = NULL;
+    b->check_count = 0;
     b->node_count = b->rank = b->instr_count = b->use_count = b->param_count = b->axis_count = 0;
 }
 

@@ -21,12 +21,23 @@ enum {
     INGOT_NODE_AXES = 8,
 };
 
+/* That some values are in [low, high), which is known only once one of the builder's nodes has run.
+ */
+typedef struct {
+    ingot_buffer *farthest; /* one i64: the greatest of (value - low) XOR INT64_MIN */
+    int64_t low, high;
+    ingot_error_kind kind;
+    const char *complaint; /* static; NULL for indices */
+} ingot_check;
+
 typedef struct {
     const char *name;
     ingot_error *error;
     bool declined;
     ingot_node *first, *last;
     ingot_buffer *created; /* the buffers of its new tensors, chained by `next_created` */
+    int check_count;
+    ingot_check checks[INGOT_MAX_RANK];
     /* The rest is private. */
     ingot_arena *arena;
     int node_count;
@@ -110,7 +121,7 @@ ingot_value ingot_reinterpret(ingot_builder *b, ingot_value x);
 ingot_value ingot_reduce(ingot_builder *b, ingot_opcode primitive, ingot_value x);
 
 /* Turns an index into an offset in elements. A negative index counts from the end. Kernels clamp
- * and never report, so the lowering checks the range first. Add offsets to index several axes. */
+ * and never report, so the lowering checks the range too. Add offsets to index several axes. */
 ingot_value ingot_index(ingot_builder *b, ingot_value index, int64_t size, int64_t stride);
 
 /* `tensor` lays out the dimensions that are not indexed, and has stride 0 along the others. For a

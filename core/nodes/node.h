@@ -37,6 +37,9 @@ struct ingot_buffer {
     ingot_buffer *next_dropped;
     uint64_t extended, batched; /* by the batch with this number */
     int unbatched_uses;
+    bool is_check;   /* it is the result of one: see tape/checks.h */
+    uint64_t doubts; /* the checks that its latest value hangs on */
+    ingot_buffer *previous_doubted, *next_doubted;
 };
 
 /* A loop computes `instrs` at every point of `sizes`. Its loads see memory as it was before the

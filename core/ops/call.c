@@ -118,6 +118,7 @@ ingot_error *ingot_op_call(int op, const ingot_arg *args, int count, ingot_outco
     c.count = overload->arity;
     c.outcome = out;
     c.dtype = INGOT_F32;
+    c.bad_index = INGOT_ERROR_INDEX;
 
     ingot_lock();
     ingot_error *err = ingot_check_ready();

@@ -41,6 +41,8 @@ static void lower_index_select(ingot_call *c)
     const ingot_tensor *index = &c->args[2].tensor;
     int dim = ingot_dim(c, ingot_integer(c, 1), self->rank);
     ingot_indexing indexing;
+    if (dim == 1) /* which has a kernel of its own in PyTorch */
+        c->bad_index = INGOT_ERROR_VALUE;
     if (ingot_require(c, index->rank == 1) && ingot_index_slices(c, &indexing, self, dim, index))
         gather(c, &indexing);
 }

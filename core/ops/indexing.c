@@ -49,6 +49,7 @@ bool ingot_index_elements(ingot_call *c, ingot_indexing *out, const ingot_tensor
 {
     if (!ingot_require(c, index->rank == tensor->rank))
         return false;
+    c->bad_index = INGOT_ERROR_VALUE;
     out->dims = 1U << dim;
     out->picked = *tensor;
     out->picked.strides[dim] = 0;

@@ -1,6 +1,6 @@
 /* indexing.h: the ways in which index tensors pick elements, for gathers and scatters alike.
  *
- * Each function that fills an ingot_indexing also checks the indices' values, which computes them,
+ * Each function that fills an ingot_indexing also checks the indices' values, as in range.h,
  * and tells whether the call is still good. */
 #ifndef INGOT_OPS_INDEXING_H
 #define INGOT_OPS_INDEXING_H

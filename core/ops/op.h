@@ -122,7 +122,8 @@ struct ingot_call {
     const ingot_arg *args; /* they match the signature */
     int count;             /* without `out` */
     ingot_outcome *outcome;
-    ingot_dtype dtype; /* what formulas compute in */
+    ingot_dtype dtype;          /* what formulas compute in */
+    ingot_error_kind bad_index; /* what PyTorch raises for one */
     ingot_builder builder;
 };
 

@@ -2,7 +2,8 @@
 
 typedef struct {
     int64_t low, high, exempt;
-    ingot_dtype dtype; /* I16, I32 or I64 */
+    const char *complaint; /* as in ingot_check */
+    ingot_dtype dtype;     /* I16, I32 or I64 */
     const void *data;
 } range_check;
 
@@ -26,14 +27,19 @@ static bool line_in_range(const range_check *check, int64_t start, int64_t count
     return !stray;
 }
 
+/* With each repeated element once. */
+static ingot_tensor without_repeats(const ingot_tensor *tensor)
+{
+    unsigned broadcast = 0;
+    for (int d = 0; d < tensor->rank; d++)
+        broadcast |= (unsigned)(tensor->strides[d] == 0) << d;
+    return ingot_squeeze(tensor, broadcast);
+}
+
 static bool all_in_range(const range_check *check, const ingot_tensor *index)
 {
-    /* The longest dimension is the inner loop, and repeated elements are seen once. */
-    unsigned broadcast = 0;
-    int longest = 0;
-    for (int d = 0; d < index->rank; d++)
-        broadcast |= (unsigned)(index->strides[d] == 0) << d;
-    ingot_tensor view = ingot_squeeze(index, broadcast);
+    int longest = 0; /* the inner loop */
+    ingot_tensor view = without_repeats(index);
     if (view.rank == 0)
         return line_in_range(check, 0, 1, 0);
     for (int d = 0; d < view.rank; d++)
@@ -51,10 +57,48 @@ static bool all_in_range(const range_check *check, const ingot_tensor *index)
     return true;
 }
 
+/* An op on exposed memory runs at once. And PyTorch may not look at the indices of an empty one. */
+static bool can_check_later(const ingot_call *c)
+{
+    for (int i = 0; i < c->count + (c->form == INGOT_OUT); i++) {
+        bool is_list = c->args[i].kind == INGOT_ARG_LIST;
+        for (int item = 0; item < (is_list ? c->args[i].count : 1); item++) {
+            const ingot_arg *arg = is_list ? &c->args[i].list[item] : &c->args[i];
+            if (arg->kind == INGOT_ARG_TENSOR &&
+                (arg->tensor.buffer->exposed || !ingot_numel(&arg->tensor)))
+                return false;
+        }
+    }
+    return c->builder.check_count < INGOT_MAX_RANK;
+}
+
+static void record_check(ingot_call *c, const ingot_tensor *tensor, const range_check *check)
+{
+    ingot_builder *b = &c->builder;
+    ingot_tensor view = without_repeats(tensor);
+    ingot_tensor farthest = ingot_temporary(c, &(ingot_tensor){.dtype = INGOT_I64});
+    ingot_open(c, &view, ingot_first_dims(view.rank));
+    ingot_value value = cast(c, load(c, &view), INGOT_I64);
+    ingot_value low = index_parameter(c, check->low);
+    value = where(c, equal(c, value, index_parameter(c, check->exempt)), low, value);
+    /* This adds INT64_MIN, which puts the distances in their unsigned order. */
+    value = sub(c, value, index_parameter(c, check->low ^ INT64_MIN));
+    store(c, &farthest, fold(c, INGOT_MAX, value));
+    ingot_close(c);
+    b->checks[b->check_count++] =
+        (ingot_check){farthest.buffer, check->low, check->high,
+                      check->complaint ? INGOT_ERROR_VALUE : c->bad_index, check->complaint};
+}
+
 static bool require(ingot_call *c, const ingot_tensor *tensor, range_check check)
 {
     if (ingot_numel(tensor) == 0)
         return ingot_builder_ok(&c->builder);
+    /* A loop needs one dimension that it does not reduce. */
+    if (ingot_peek_may_wait(tensor) && tensor->rank < INGOT_MAX_RANK && can_check_later(c)) {
+        record_check(c, tensor, &check);
+        return ingot_builder_ok(&c->builder);
+    }
     check.dtype = tensor->dtype;
     check.data = ingot_peek(&c->builder, tensor);
     return ingot_require(c, check.data && all_in_range(&check, tensor));
@@ -86,7 +130,10 @@ static bool require_up_to(ingot_call *c, const ingot_tensor *tensor, bool only_t
     ingot_tensor bits = *tensor;
     bits.dtype = formats[dtype].dtype;
     int64_t last = only_to_one ? formats[dtype].one : formats[dtype].infinity;
-    return require(c, &bits, (range_check){0, last + 1, .exempt = formats[dtype].minus_zero});
+    const char *complaint = only_to_one ? "all probabilities should be between 0 and 1"
+                                        : "all deviations should be at least 0";
+    return require(c, &bits,
+                   (range_check){0, last + 1, formats[dtype].minus_zero, .complaint = complaint});
 }
 
 bool ingot_require_probabilities(ingot_call *c, const ingot_tensor *tensor)

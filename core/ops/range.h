@@ -1,6 +1,7 @@
 /* range.h: checks of a tensor's values, for ops that PyTorch refuses when one is out of range.
  *
- * Each computes the tensor, and tells whether the call is still good. Call it between nodes. */
+ * Each looks at the tensor now, or records a check if that might wait for a GPU (tape/checks.h).
+ * It tells whether the call is still good. Call it between nodes. */
 #ifndef INGOT_OPS_RANGE_H
 #define INGOT_OPS_RANGE_H
 

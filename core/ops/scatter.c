@@ -83,6 +83,10 @@ static void lower_scatter_slices(ingot_call *c)
     int dim = ingot_dim(c, ingot_integer(c, 1), out.rank);
     ingot_tensor sums = open_sums(c, &out);
     ingot_indexing indexing;
+    /* PyTorch hands these to scatter_add. */
+    if (alpha && alpha->number.real == 1 && index->dtype == INGOT_I64 && out.rank > 1 &&
+        (dim == 0 || dim == out.rank - 1))
+        c->bad_index = INGOT_ERROR_VALUE;
     if (!ingot_require(c, index->rank == 1 && (accumulate || index->dtype == INGOT_I64)) ||
         !ingot_index_slices(c, &indexing, &sums, dim, index))
         return;

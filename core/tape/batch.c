@@ -4,6 +4,7 @@
 #include "base/runtime.h"
 #include "exec/exec.h"
 #include "observe/observe.h"
+#include "tape/checks.h"
 #include "tape/footprint.h"
 #include "tape/tape.h"
 
@@ -114,6 +115,13 @@ ingot_error *ingot_batch_run(const ingot_demand *demand)
         /* What could not be had may be something that this demand does not need. */
         ingot_error_free(err);
         err = run_to_end(*demand, (manner){0}, &result);
+    }
+    if (ingot_error_is_memory(err) && result != DONE &&
+        (ingot_checks_drop_unwanted() || (demand->checks & ingot_checks_open()))) {
+        ingot_demand alone = *demand;
+        alone.checks = 0;
+        ingot_error_free(err);
+        err = ingot_batch_run(&alone);
     }
     return err;
 }

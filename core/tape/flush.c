@@ -4,6 +4,7 @@
 #include "base/runtime.h"
 #include "exec/exec.h"
 #include "tape/batch.h"
+#include "tape/checks.h"
 #include "tape/timing.h"
 
 enum {
@@ -25,27 +26,48 @@ static ingot_error *run_pending(ingot_buffer *buffer, ingot_access access)
 {
     if (needs_no_run(buffer, access))
         return NULL;
-    return ingot_batch_run(&(ingot_demand){.buffer = buffer, .readers = access != INGOT_READ});
+    return ingot_batch_run(&(ingot_demand){
+        .buffer = buffer, .readers = access != INGOT_READ, .checks = buffer->doubts});
 }
 
-ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void **data)
+static ingot_error *compute(ingot_buffer *buffer, ingot_access access)
 {
-    *data = NULL;
     ingot_error *err = run_pending(buffer, access);
     if (!err && buffer->memory && buffer->memory->device) {
         err = ingot_exec_wait(buffer->memory, access);
         err = err ? err : run_pending(buffer, access); /* what other threads recorded meanwhile */
     }
-    if (!err && buffer->failure && access != INGOT_OVERWRITE)
-        err = ingot_error_copy(buffer->failure);
+    return err;
+}
+
+/* Each wait lets other threads write it again. */
+static ingot_error *compute_and_check(ingot_buffer *buffer, ingot_access access)
+{
+    ingot_error *err = compute(buffer, access);
+    if (access == INGOT_OVERWRITE)
+        return err;
+    while (!err && buffer->doubts & ingot_checks_open()) {
+        err = ingot_checks_settle(buffer->doubts);
+        err = err ? err : compute(buffer, access);
+    }
+    const ingot_error *failure = buffer->failure ? buffer->failure : ingot_checks_failure(buffer);
+    return err || !failure ? err : ingot_error_copy(failure);
+}
+
+ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void **data)
+{
+    *data = NULL;
+    ingot_error *err = compute_and_check(buffer, access);
     if (!err && !buffer->memory)
         err = ingot_memory_acquire_for_host(buffer->bytes, ingot_exec_gpu(), &buffer->memory);
     err = err ? err : ingot_memory_for_host(buffer->memory, access);
     if (err)
         return err;
     /* Last, since after an error the old value must still be there. */
-    if (access == INGOT_OVERWRITE)
+    if (access == INGOT_OVERWRITE) {
         ingot_tape_forget_value(buffer);
+        ingot_checks_forget(buffer);
+    }
     ingot_buffer_count_eager(buffer);
     ingot_error_free(buffer->failure);
     buffer->failure = NULL;
@@ -108,7 +130,8 @@ static ingot_error *run_last_round(const ingot_node *next, const ingot_node *ear
     const ingot_node *end = start_of_round(next, earlier);
     ingot_demand round = {.after = searched < earlier->serial ? searched : earlier->serial - 1,
                           .until = end ? end->serial - 1 : ingot_tape.serial,
-                          .only_updates = true};
+                          .only_updates = true,
+                          .checks = INGOT_ALL_CHECKS};
     searched = round.until;
     return ingot_batch_run(&round);
 }

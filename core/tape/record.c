@@ -7,6 +7,7 @@
 #include "exec/exec.h"
 #include "ir/print.h"
 #include "tape/batch.h"
+#include "tape/checks.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
 
@@ -32,11 +33,13 @@ static ingot_error *find_failed_input(const ingot_node *nodes)
         const ingot_use *uses = node->uses;
         for (int u = 0; u < node->use_count; u++) {
             const ingot_buffer *buffer = uses[u].buffer;
-            if (!buffer || !buffer->failure || uses[u].covers)
+            if (!buffer || !(buffer->failure || buffer->doubts) || uses[u].covers)
                 continue;
+            const ingot_error *failure =
+                buffer->failure ? buffer->failure : ingot_checks_failure(buffer);
             bool second_half = u > 0 && uses[u].writes && uses[u - 1].covers;
-            if (!second_half || uses[u - 1].buffer != buffer)
-                return ingot_error_copy(buffer->failure);
+            if (failure && (!second_half || uses[u - 1].buffer != buffer))
+                return ingot_error_copy(failure);
         }
     }
     return NULL;
@@ -105,6 +108,28 @@ static ingot_error *prepare(const ingot_builder *b, urgency *when)
     return err || *when != RUN_NOW ? err : run_dependencies(b->first);
 }
 
+static ingot_check_set open_doubts(const ingot_node *nodes)
+{
+    ingot_check_set doubts = 0;
+    for (const ingot_node *node = nodes; node; node = node->next)
+        for (int u = 0; u < node->use_count; u++)
+            doubts |= node->uses[u].buffer ? node->uses[u].buffer->doubts : 0;
+    return doubts & ingot_checks_open();
+}
+
+/* An op that runs at once may write where the host can see, so nothing in it may be in doubt. */
+static ingot_error *prepare_checks(ingot_builder *b, urgency when)
+{
+    if (when != RUN_NOW)
+        return ingot_checks_make_room(b);
+    if (b->check_count)
+        ingot_decline(b);
+    ingot_error *err = NULL;
+    while (!err && open_doubts(b->first))
+        err = ingot_checks_settle(open_doubts(b->first));
+    return err;
+}
+
 /* For an op that can no longer be taken back. The host sees Ctrl-C when the op returns. */
 static ingot_error *unless_harmless(ingot_error *err)
 {
@@ -132,12 +157,14 @@ static ingot_error *run_if_due(uint64_t serial, urgency when)
 
 static void append_all(ingot_builder *b)
 {
+    ingot_check_set own = ingot_checks_add(b);
     while (b->first) {
         ingot_node *node = b->first;
         b->first = node->next;
         if (ingot_debugging(INGOT_DEBUG_TAPE))
             report(node);
         ingot_tape_append(node);
+        ingot_checks_follow(node, own);
     }
     ingot_rt.stats.ops_recorded++;
 }
@@ -161,6 +188,8 @@ ingot_error *ingot_tape_record(ingot_builder *b, ingot_outcome *outcome)
         ingot_decline(b);
     if (ingot_builder_ok(b))
         b->error = prepare(b, &when);
+    if (ingot_builder_ok(b))
+        b->error = prepare_checks(b, when);
     if (ingot_builder_ok(b))
         b->error = find_failed_input(b->first);
     uint64_t serial = ingot_tape.serial;
@@ -199,6 +228,14 @@ static void *map_now(ingot_builder *b, const ingot_tensor *tensor, ingot_access 
     void *data = NULL;
     b->error = ingot_flush_buffer(tensor->buffer, access, &data);
     return b->error ? NULL : (char *)data + tensor->offset * ingot_dtype_size(tensor->dtype);
+}
+
+bool ingot_peek_may_wait(const ingot_tensor *tensor)
+{
+    const ingot_buffer *buffer = tensor->buffer;
+    return ingot_exec_gpu() && !ingot_rt.settings.sync &&
+           (buffer->pending_writes || buffer->doubts ||
+            (buffer->memory && !ingot_memory_locate(buffer->memory).on_host));
 }
 
 const void *ingot_peek(ingot_builder *b, const ingot_tensor *tensor)

@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/runtime.h"
+#include "tape/checks.h"
 #include "tape/tape.h"
 
 /* Arrays that are kept from one batch to the next. */
@@ -100,6 +101,11 @@ static void select_roots(ingot_batch *batch, const ingot_demand *demand)
          node = node->previous)
         if (node->serial <= demand->until && (!demand->only_updates || updates_memory(node)))
             select_node(batch, node);
+    for (ingot_check_set rest = demand->checks & ingot_checks_open(); rest; rest &= rest - 1) {
+        ingot_link *write = ingot_checks_result(rest)->last;
+        if (write && (!demand->until || write->node->serial <= demand->until))
+            select_back(batch, write, false);
+    }
     for (ingot_node *node = ingot_tape.first; demand->leftovers && node && node->is_step;
          node = node->next)
         select_node(batch, node);

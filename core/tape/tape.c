@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/runtime.h"
+#include "tape/checks.h"
 
 /* Past this many partial writes in a row, a value is taken to be needed. */
 enum { LOOKAHEAD = 16 };
@@ -25,6 +26,8 @@ static void settle(ingot_buffer *buffer)
 {
     if (buffer->holders)
         return;
+    if (buffer->doubts)
+        ingot_checks_forget(buffer);
     ingot_tape.eager_bytes -= buffer->is_eager ? (int64_t)buffer->bytes : 0;
     buffer->is_eager = false;
     ingot_tape.retained_bytes -= buffer->retained;
@@ -157,7 +160,8 @@ static void chain(ingot_node *node, int u)
     buffer->pending_writes += use->writes;
     buffer->was_read = !use->writes;
     ingot_buffer_count_eager(buffer);
-    link->clears_failure = use->covers && buffer->failure;
+    link->clears_failure =
+        use->covers && (buffer->failure || (buffer->doubts && ingot_checks_failure(buffer)));
     if (link->clears_failure)
         set_failure(buffer, NULL);
 }

@@ -13,7 +13,7 @@ from torch_ingot._internals import pointer_to
 from torch_ingot._torch_version import incompatible
 
 _HostOpVisitor = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64)
-_OUT_OF_MEMORY, _INTERRUPTED = 2, 3  # of entry.cpp's Status
+_OUT_OF_MEMORY, _INTERRUPTED, _BAD_INDEX = 2, 3, 4  # of entry.cpp's Status
 
 
 @functools.cache
@@ -37,7 +37,7 @@ def _call(name: str, *arguments: object, raises: type[Exception] = RuntimeError)
     while (status := function(*arguments)) == _INTERRUPTED:
         ctypes.pythonapi.PyErr_CheckSignals()
     if status:
-        kind = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else raises
+        kind = {_OUT_OF_MEMORY: torch.OutOfMemoryError, _BAD_INDEX: IndexError}.get(status, raises)
         raise kind(_library().ingot_torch_last_failure().decode(errors="replace"))
 
 

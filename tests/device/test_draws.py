@@ -20,7 +20,7 @@ torch.save([x.cpu(), generator], sys.argv[1])
 
 
 def recording(**settings):
-    return os.environ | {"INGOT_RANDOM": "device"} | settings
+    return os.environ | {"INGOT_RANDOM": "device", "INGOT_ENGINE": "cpu"} | settings
 
 
 def test_recorded_draws():
@@ -34,7 +34,7 @@ def test_recorded_draws():
 def draw_from(device, tmp_path):
     def draw(state, tier):
         torch.save(state, file := tmp_path / "state.pt")
-        run = run_python(DRAW, file, env=recording(INGOT_ENGINE="cpu", INGOT_TIER=tier))
+        run = run_python(DRAW, file, env=recording(INGOT_TIER=tier))
         assert run.returncode == 0, run.stderr
         numbers, generator = torch.load(file, weights_only=False)
         assert generator.device.type == device.type

@@ -13,6 +13,7 @@ void throw_error(ingot_error *error)
     ingot_error_free(error);
     out_of_memory_count += kind == INGOT_ERROR_MEMORY;
     TORCH_CHECK_WITH(OutOfMemoryError, kind != INGOT_ERROR_MEMORY, message);
+    TORCH_CHECK_INDEX(kind != INGOT_ERROR_INDEX, message);
     C10_THROW_ERROR(Error, message);
 }
 

@@ -15,7 +15,7 @@ namespace
 {
 
 // What a function that can fail returns. _binding.py has the same list.
-enum class Status : uint8_t { done, failed, out_of_memory, interrupted };
+enum class Status : uint8_t { done, failed, out_of_memory, interrupted, bad_index };
 
 thread_local std::string last_failure;
 
@@ -30,6 +30,9 @@ Status attempt(c10::function_ref<void()> work)
     } catch (const c10::OutOfMemoryError &error) {
         last_failure = error.what_without_backtrace();
         return Status::out_of_memory;
+    } catch (const c10::IndexError &error) {
+        last_failure = error.what_without_backtrace();
+        return Status::bad_index;
     } catch (const c10::Error &error) {
         last_failure = error.what_without_backtrace();
     } catch (const std::exception &error) {

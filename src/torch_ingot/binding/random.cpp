@@ -11,6 +11,8 @@
 
 #include <ATen/ops/empty_strided.h>
 
+#include <utility>
+
 namespace ingot
 {
 namespace
@@ -46,16 +48,16 @@ class DrawKernel final : public c10::OperatorKernel
     void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet, Stack *stack) const
     {
         const std::span<c10::IValue> values = last(*stack, op.schema().arguments().size());
-        const c10::IValue given = values[generator_index];
+        c10::IValue &generator = values[generator_index];
         const at::Generator source =
-            host_generator(given.isNone() ? default_generator() : given.toGenerator());
+            host_generator(generator.isNone() ? default_generator() : generator.toGenerator());
         if (!source.defined() || !source.device().is_cpu())
             return run_on_host(op, stack);
         if (records) {
-            values[generator_index] = next_key(source);
+            c10::IValue given = std::exchange(generator, next_key(source));
             if (lowering.record(*stack))
                 return;
-            values[generator_index] = given;
+            generator = std::move(given);
         }
         const internals::ExcludeDispatchKeyGuard done_already(
             c10::autograd_dispatch_keyset_with_ADInplaceOrView);

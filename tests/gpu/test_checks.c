@@ -1,0 +1,218 @@
+/* test_checks.c: indices on the GPU are checked there, with no wait at the call, and nothing that
+ * was made from a bad one can be read. */
+#include "base/runtime.h"
+#include "injector.h"
+#include "tape/checks.h"
+
+enum { SIZE = 6, PICKS = 3 };
+
+static const char bad[] = "index_select: index 6 is out of bounds for size 6";
+
+static ingot_tensor table(void)
+{
+    return listed_tensor(INGOT_F32, (double[]){10, 11, 12, 13, 14, 15}, SHAPE(SIZE));
+}
+
+/* 4, `middle` and 0, still to be computed. */
+static ingot_tensor pending(double middle)
+{
+    ingot_tensor negated = listed_tensor(INGOT_I64, (double[]){-4, -middle, 0}, SHAPE(PICKS));
+    ingot_tensor index = CALL("neg", tensor_arg(negated));
+    let_go(&negated);
+    return index;
+}
+
+static ingot_tensor pick(ingot_tensor from, double middle)
+{
+    ingot_tensor index = pending(middle);
+    ingot_tensor picked = CALL("index_select", tensor_arg(from), int_arg(0), tensor_arg(index));
+    let_go(&index);
+    return picked;
+}
+
+static ingot_error *map(ingot_tensor tensor, ingot_access access)
+{
+    void *data = NULL;
+    return ingot_buffer_map(tensor.buffer, access, &data);
+}
+
+/* For a call that must not be recorded. */
+static ingot_error *refused(const char *name, int count, const ingot_arg *args)
+{
+    ingot_outcome outcome;
+    ingot_error *err = ingot_op_call(ingot_op_find(name), args, count, &outcome);
+    CHECK(!outcome.recorded);
+    return err;
+}
+
+static void good_indices_cost_no_wait_and_no_flush(void)
+{
+    ingot_tensor from = table();
+    for (int held = 0; held < 2; held++) { /* a new kernel's trial waits */
+        hold_batches(held);
+        int64_t flushes = ingot_rt.stats.flushes;
+        ingot_tensor index = pending(5);
+        ingot_tensor first = CALL("index_select", tensor_arg(from), int_arg(0), tensor_arg(index));
+        CHECK(ingot_rt.stats.flushes == flushes);
+        flush_without_waiting();
+        ingot_tensor again = CALL("index_select", tensor_arg(from), int_arg(0), tensor_arg(index));
+        CHECK(!is_held_batch_awaited());
+        hold_batches(false);
+        CHECK_NEAR(element(&again, 1), 15, 0);
+        CHECK_NEAR(element(&first, 0), 14, 0);
+        CHECK(ingot_rt.stats.flushes == flushes + 2 && !ingot_checks_open());
+    }
+}
+
+static void indices_on_the_host_are_declined_at_the_call(void)
+{
+    ingot_tensor index = listed_tensor(INGOT_I64, (double[]){SIZE}, SHAPE(1));
+    ingot_arg args[] = {tensor_arg(table()), int_arg(0), tensor_arg(index)};
+    CHECK_OK(refused("index_select", 3, args));
+}
+
+static void only_what_was_made_from_it_is_lost(void)
+{
+    ingot_tensor from = table();
+    ingot_tensor before = pick(from, 1);
+    ingot_tensor wrong = pick(from, SIZE);
+    ingot_tensor after = pick(from, 2);
+    ingot_tensor good = CALL("mul.Tensor", tensor_arg(before), tensor_arg(after));
+    ingot_tensor derived = CALL("mul.Tensor", tensor_arg(good), tensor_arg(wrong));
+    CHECK_FAILS(map(from, INGOT_READ), bad);
+    CHECK_NEAR(element(&good, 1), 11 * 12, 0);
+    CHECK_OK(ingot_synchronize());
+    for (int again = 0; again < 2; again++) {
+        CHECK_FAILS(map(wrong, INGOT_READ), bad);
+        CHECK_FAILS(map(derived, INGOT_UPDATE), bad);
+    }
+    ingot_arg update[] = {tensor_arg(good), tensor_arg(derived)};
+    CHECK_FAILS(refused("mul_.Tensor", 2, update), bad);
+    CHECK_NEAR(element(&good, 1), 11 * 12, 0);
+
+    CALL("neg.out", tensor_arg(good), tensor_arg(derived));
+    CHECK_NEAR(element(&derived, 1), -11 * 12, 0);
+    CHECK_OK(map(wrong, INGOT_OVERWRITE));
+    CHECK_OK(map(wrong, INGOT_READ));
+}
+
+static void a_dropped_result_raises_once(void)
+{
+    static const double strays[] = {-1, 0x1p62, -0x1p62};
+    ingot_tensor from = table();
+    for (int s = 0; s < 3; s++) {
+        ingot_tensor wrong = pick(from, strays[s]);
+        pick(from, SIZE);
+        let_go(&wrong);
+        ingot_error *err = ingot_synchronize();
+        CHECK(err && ingot_error_get_kind(err) == INGOT_ERROR_INDEX);
+        CHECK(!strstr(ingot_error_message(err), bad)); /* the earlier one is named */
+        ingot_error_free(err);
+        CHECK_OK(ingot_synchronize());
+    }
+}
+
+static void an_update_in_place_cannot_be_seen(void)
+{
+    ingot_tensor target = table();
+    ingot_tensor old = CALL("neg", tensor_arg(target));
+    CALL("scatter_.value", tensor_arg(target), int_arg(0), tensor_arg(pending(SIZE)), int_arg(1));
+    void *data = NULL;
+    CHECK_FAILS(ingot_buffer_expose(target.buffer, &data), "scatter_.value: index 6");
+    CHECK_FAILS(map(target, INGOT_READ), "scatter_.value: index 6");
+    CHECK_NEAR(element(&old, 4), -14, 0);
+}
+
+static void exposed_memory_never_gets_a_wrong_number(void)
+{
+    ingot_tensor target = listed_tensor(INGOT_F32, (double[]){1, 2, 3}, SHAPE(PICKS));
+    void *data = NULL;
+    CHECK_OK(ingot_buffer_expose(target.buffer, &data));
+    ingot_arg scatter[] = {tensor_arg(target), int_arg(0), tensor_arg(pending(1)), int_arg(9)};
+    CHECK_OK(refused("scatter_.value", 4, scatter));
+    ingot_arg update[] = {tensor_arg(target), tensor_arg(pick(table(), SIZE))};
+    CHECK_FAILS(refused("mul_.Tensor", 2, update), bad);
+    for (int i = 0; i < PICKS; i++)
+        CHECK_NEAR(((const float *)data)[i], i + 1, 0);
+}
+
+static void a_loop_without_reads_goes_on(void)
+{
+    ingot_tensor from = table();
+    ingot_tensor total = listed_tensor(INGOT_F32, (double[]){0, 0, 0}, SHAPE(PICKS));
+    for (int round = 0; round < 200; round++) {
+        ingot_tensor picked = pick(from, 2);
+        CALL("add_.Tensor", tensor_arg(total), tensor_arg(picked), int_arg(1));
+        let_go(&picked);
+    }
+    CHECK_NEAR(element(&total, 1), 200 * 12, 0);
+    for (int round = 0; round < 100; round++) {
+        ingot_tensor wrong = pick(from, SIZE);
+        CHECK_FAILS(map(wrong, INGOT_READ), bad);
+        let_go(&wrong);
+    }
+}
+
+/* Otherwise a search for the largest batch would fail for ever after its first refusal. */
+static void a_check_that_does_not_fit_goes_with_its_tensors(void)
+{
+    ingot_tensor from = table();
+    ingot_tensor large = random_tensor(INGOT_I64, 0, SIZE, SHAPE(1 << 18));
+    ingot_tensor index = CALL("abs", tensor_arg(large));
+    ingot_tensor picked = CALL("index_select", tensor_arg(from), int_arg(0), tensor_arg(index));
+    size_t limit = ingot_rt.settings.memory_limit;
+    ingot_rt.settings.memory_limit = (size_t)ingot_rt.stats.bytes_allocated;
+    CHECK_FAILS(map(picked, INGOT_READ), "memory");
+    CHECK_NEAR(element(&from, 1), 11, 0);
+    CHECK(ingot_checks_open());
+    let_go(&index);
+    let_go(&picked);
+    CHECK_OK(ingot_synchronize());
+    CHECK(!ingot_checks_open() && ingot_rt.stats.pending_nodes == 0);
+    ingot_rt.settings.memory_limit = limit;
+}
+
+static void ctrl_c_does_not_lose_the_error(void)
+{
+    ingot_tensor from = table();
+    ingot_tensor wrong = pick(from, SIZE);
+    CHECK_FAILS(map(wrong, INGOT_READ), bad); /* a new kernel's trial waits */
+    wrong = pick(from, SIZE);
+    is_interrupted = is_held_batch_awaited;
+    hold_batches(true);
+    CHECK_FAILS(map(wrong, INGOT_READ), "interrupted");
+    is_interrupted = NULL;
+    hold_batches(false);
+    CHECK_FAILS(map(from, INGOT_READ), bad);
+}
+
+static void a_failed_batch_does_not_lose_the_error(void)
+{
+    ingot_tensor from = table();
+    CHECK_FAILS(map(pick(from, SIZE), INGOT_READ), bad);
+    ingot_tensor wrong = pick(from, SIZE);
+    inject((injection){.failing_batch = calls.committed + 1});
+    CHECK_FAILS(map(wrong, INGOT_READ), bad);
+    CHECK(failures_on_gpu() == 1);
+    pick(from, 1); /* still open at the shutdown */
+}
+
+int main(void)
+{
+    static void (*const tests[])(void) = {
+        good_indices_cost_no_wait_and_no_flush, indices_on_the_host_are_declined_at_the_call,
+        only_what_was_made_from_it_is_lost,     a_dropped_result_raises_once,
+        an_update_in_place_cannot_be_seen,      exposed_memory_never_gets_a_wrong_number,
+        a_loop_without_reads_goes_on,           a_check_that_does_not_fit_goes_with_its_tensors,
+        ctrl_c_does_not_lose_the_error,         a_failed_batch_does_not_lose_the_error};
+    require_engine();
+    inject((injection){0});
+    CHECK_OK(start());
+    for (size_t t = 0; t < sizeof tests / sizeof *tests; t++) {
+        tests[t]();
+        CHECK(warning_count == 0);
+        clear_scene();
+    }
+    stop();
+    return 0;
+}
