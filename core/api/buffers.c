@@ -1,5 +1,7 @@
 /* buffers.c: the public functions on buffers. */
+#include "backends/registry.h"
 #include "base/runtime.h"
+#include "tape/checks.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
 #include "tape/timing.h"
@@ -60,6 +62,8 @@ static ingot_error *map(ingot_buffer *buffer, ingot_access access, bool expose, 
     ingot_error *err = ingot_check_ready();
     if (!err && !buffer->memory && (!buffer->pending_writes || access == INGOT_OVERWRITE))
         err = ingot_pressure_before_host(buffer->bytes);
+    if (!err && access == INGOT_READ)
+        err = ingot_checks_settle_with(buffer);
     err = err ? err : ingot_flush_buffer(buffer, access, data);
     ingot_timing_sweep();
     if (!err && expose)
@@ -71,6 +75,16 @@ static ingot_error *map(ingot_buffer *buffer, ingot_access access, bool expose, 
 ingot_error *ingot_buffer_map(ingot_buffer *buffer, ingot_access access, void **data)
 {
     return map(buffer, access, false, data);
+}
+
+bool ingot_buffer_is_busy(ingot_buffer *buffer)
+{
+    ingot_lock();
+    bool is_busy = ingot_registry_gpu() && !buffer->exposed &&
+                   (buffer->pending_uses ||
+                    (buffer->memory && ingot_memory_is_busy(buffer->memory, INGOT_UPDATE)));
+    ingot_unlock();
+    return is_busy;
 }
 
 ingot_error *ingot_buffer_expose(ingot_buffer *buffer, void **data)

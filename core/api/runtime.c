@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "engine/pages.h"
 #include "exec/exec.h"
+#include "tape/checks.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
 #include "tape/select.h"
@@ -37,6 +38,7 @@ void ingot_shutdown(void)
     if (ingot_rt.ready) {
         ingot_timing_stop();
         ingot_tape_clear();
+        ingot_checks_clear();
         ingot_select_free_scratch();
         ingot_exec_clear();
         ingot_memory_trim();
@@ -56,6 +58,8 @@ static ingot_error *run_everything(bool trim)
     err = err ? err : ingot_exec_synchronize();
     if (trim)
         ingot_memory_trim();
+    else if (!err)
+        err = ingot_checks_settle(INGOT_ALL_CHECKS);
     ingot_unlock();
     return err;
 }
@@ -68,6 +72,11 @@ ingot_error *ingot_synchronize(void)
 ingot_error *ingot_empty_cache(void)
 {
     return run_everything(true);
+}
+
+bool ingot_records_draws(void)
+{
+    return ingot_rt.settings.records_draws;
 }
 
 void ingot_get_stats(ingot_stats *out)

@@ -26,6 +26,7 @@ typedef enum {
     INGOT_ERROR_MEMORY,      /* an allocation was refused */
     INGOT_ERROR_ENGINE,      /* a compiler, driver or host callback failed */
     INGOT_ERROR_INTERRUPTED, /* the host asked to stop; the call had no effect, so repeat it */
+    INGOT_ERROR_INDEX,       /* an index on a GPU was out of range, as ATen's IndexError says */
 } ingot_error_kind;
 
 INGOT_API ingot_error *ingot_error_new(ingot_error_kind kind, const char *format, ...)
@@ -58,6 +59,9 @@ INGOT_API size_t ingot_buffer_size(const ingot_buffer *buffer);
  * the buffer and does not move it, but its contents are good only until an op that writes it is
  * recorded. After a failure the work stays pending, or every later read fails too. */
 INGOT_API ingot_error *ingot_buffer_map(ingot_buffer *buffer, ingot_access access, void **data);
+
+/* Whether mapping it in order to write might wait for a GPU. */
+INGOT_API bool ingot_buffer_is_busy(ingot_buffer *buffer);
 
 /* As INGOT_UPDATE, for an address that escapes: every later op on the buffer runs at once. */
 INGOT_API ingot_error *ingot_buffer_expose(ingot_buffer *buffer, void **data);
@@ -150,10 +154,18 @@ INGOT_API int ingot_op_count(void);
 INGOT_API const char *ingot_op_name(int op);
 INGOT_API int ingot_op_find(const char *name); /* -1 if it has no lowering */
 
-/* Records one op. `args` holds every argument of its schema, in order, and is borrowed. */
+/* Records one op. `args` holds every argument of its schema, in order, and is borrowed. With a GPU
+ * open, a bad index may be an error of the next read or ingot_synchronize instead, and then of
+ * every use of what was made from it. */
 INGOT_API ingot_error *ingot_op_call(int op, const ingot_arg *args, int count, ingot_outcome *out);
 
-/* Random numbers, from a Mersenne Twister (MT19937) that the caller keeps. */
+/* Random numbers. An op such as "normal_" takes an integer in the place of its generator: a key,
+ * on which alone its numbers depend. */
+
+/* Whether INGOT_RANDOM asks the host to record such ops, rather than follow its own stream. */
+INGOT_API bool ingot_records_draws(void);
+
+/* For that stream: a Mersenne Twister (MT19937) that the caller keeps. */
 
 enum { INGOT_TWISTER_WORDS = 624 };
 

@@ -1,61 +1,5 @@
-/* indexing.c: shapes and range checks of indexed accesses. */
+/* indexing.c: the shapes of indexed accesses. */
 #include "ops/indexing.h"
-
-typedef struct {
-    const void *data;
-    bool wide;
-    int64_t low, high, exempt;
-} range_check;
-
-static bool line_in_range(const range_check *check, int64_t start, int64_t count, int64_t stride)
-{
-    const int64_t *wide = check->data;
-    const int32_t *narrow = check->data;
-    uint64_t span = (uint64_t)(check->high - check->low);
-    bool stray = false;
-    for (int64_t i = 0, at = start; i < count; i++, at += stride) {
-        int64_t value = check->wide ? wide[at] : narrow[at];
-        stray |= ((uint64_t)value - (uint64_t)check->low >= span) & (value != check->exempt);
-    }
-    return !stray;
-}
-
-static bool all_in_range(const range_check *check, const ingot_tensor *index)
-{
-    /* The longest dimension is the inner loop, and repeated elements are seen once. */
-    unsigned broadcast = 0;
-    int longest = 0;
-    for (int d = 0; d < index->rank; d++)
-        broadcast |= (unsigned)(index->strides[d] == 0) << d;
-    ingot_tensor view = ingot_squeeze(index, broadcast);
-    if (view.rank == 0)
-        return line_in_range(check, 0, 1, 0);
-    for (int d = 0; d < view.rank; d++)
-        if (view.sizes[d] >= view.sizes[longest])
-            longest = d;
-
-    ingot_tensor lines = ingot_squeeze(&view, 1U << longest);
-    for (int64_t line = ingot_numel(&lines); line-- > 0;) {
-        int64_t start = 0;
-        for (int64_t d = 0, rest = line; d < lines.rank; rest /= lines.sizes[d++])
-            start += rest % lines.sizes[d] * lines.strides[d];
-        if (!line_in_range(check, start, view.sizes[longest], view.strides[longest]))
-            return false;
-    }
-    return true;
-}
-
-bool ingot_require_range(ingot_call *c, const ingot_tensor *index, int64_t low, int64_t high,
-                         const int64_t *exempt)
-{
-    if (!ingot_require(c, (index->dtype == INGOT_I64 || index->dtype == INGOT_I32) && low < high))
-        return false;
-    if (ingot_numel(index) == 0)
-        return true;
-    range_check check = {ingot_peek(&c->builder, index), index->dtype == INGOT_I64, low, high,
-                         exempt ? *exempt : low};
-    return ingot_require(c, check.data && all_in_range(&check, index));
-}
 
 static ingot_axis axis_of(const ingot_tensor *tensor, int dim)
 {
@@ -105,6 +49,7 @@ bool ingot_index_elements(ingot_call *c, ingot_indexing *out, const ingot_tensor
 {
     if (!ingot_require(c, index->rank == tensor->rank))
         return false;
+    c->bad_index = INGOT_ERROR_VALUE;
     out->dims = 1U << dim;
     out->picked = *tensor;
     out->picked.strides[dim] = 0;
