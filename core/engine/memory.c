@@ -38,7 +38,7 @@ static int64_t ceiling_for(int64_t needed)
     int64_t spare = ingot_greatest(history.eager_peak - most, 0);
     int64_t earned = ingot_least(history.missed / MISSES_PER_GROWTH, spare) +
                      ingot_least(history.stalled, history.eager_peak / SHARE_FOR_STALLS);
-    return most + POOL_SLACK + history.beside_gpu + ingot_least(earned, most / 4);
+    return most + POOL_SLACK + ingot_least(earned + history.beside_gpu, most / 4);
 }
 
 void ingot_memory_note_eager_peak(int64_t bytes)

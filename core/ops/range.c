@@ -57,10 +57,11 @@ static bool all_in_range(const range_check *check, const ingot_tensor *index)
     return true;
 }
 
-/* An op on exposed memory runs at once. And PyTorch may not look at the indices of an empty one. */
+/* An update must not lose the old value, and an op on exposed memory runs at once. And PyTorch may
+ * not look at the indices of an empty one. */
 static bool can_check_later(const ingot_call *c)
 {
-    for (int i = 0; i < c->count + (c->form == INGOT_OUT); i++) {
+    for (int i = 0; i < c->count; i++) {
         bool is_list = c->args[i].kind == INGOT_ARG_LIST;
         for (int item = 0; item < (is_list ? c->args[i].count : 1); item++) {
             const ingot_arg *arg = is_list ? &c->args[i].list[item] : &c->args[i];
@@ -69,7 +70,7 @@ static bool can_check_later(const ingot_call *c)
                 return false;
         }
     }
-    return c->builder.check_count < INGOT_MAX_RANK;
+    return c->form == INGOT_FUNCTIONAL && c->builder.check_count < INGOT_MAX_RANK;
 }
 
 static void record_check(ingot_call *c, const ingot_tensor *tensor, const range_check *check)

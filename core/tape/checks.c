@@ -209,6 +209,11 @@ ingot_error *ingot_checks_settle(ingot_check_set set)
     return settle((ingot_demand){.checks = set & checks.open}, set);
 }
 
+ingot_error *ingot_checks_settle_all(void)
+{
+    return settle((ingot_demand){.checks = checks.open}, 0);
+}
+
 ingot_error *ingot_checks_settle_with(ingot_buffer *buffer)
 {
     if (!(checks.open | checks.unreported))
@@ -230,7 +235,7 @@ ingot_error *ingot_checks_make_room(ingot_builder *b)
     /* Those that have been submitted come first, since settling them cuts no batch in two. */
     ingot_error *err = ingot_checks_settle(checks.open & ~yet_to_run());
     if (!err && !has_room_for(b))
-        err = settle((ingot_demand){.checks = checks.open}, 0);
+        err = ingot_checks_settle_all();
     if (!err && !has_room_for(b))
         ingot_decline(b);
     return err;

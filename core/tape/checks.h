@@ -37,8 +37,9 @@ void ingot_checks_forget(ingot_buffer *buffer);
 /* Runs these checks, and gives the error of one that has failed and that nobody has seen. */
 ingot_error *ingot_checks_settle(ingot_check_set set);
 
-/* Likewise for all checks, in one batch with the buffer's value. One that does not fit in memory
- * stays open. */
+/* Likewise for all checks, though one that does not fit in memory stays open. The second also
+ * computes the buffer's value, in the same batch. */
+ingot_error *ingot_checks_settle_all(void);
 ingot_error *ingot_checks_settle_with(ingot_buffer *buffer);
 
 /* Drops those that have not run and that no held buffer hangs on, so that work which was refused

@@ -117,16 +117,36 @@ static ingot_check_set open_doubts(const ingot_node *nodes)
     return doubts & ingot_checks_open();
 }
 
+/* Those that would spread to a tensor that the op was given, and so take its old value if they
+ * fail. */
+static ingot_check_set spreading_doubts(const ingot_builder *b)
+{
+    ingot_check_set doubts = ingot_checks_open() ? open_doubts(b->first) : 0;
+    ingot_check_set spreading = 0;
+    for (const ingot_node *node = b->first; node && doubts; node = node->next)
+        for (const ingot_use *use = node->uses; use < node->uses + node->use_count; use++)
+            if (use->writes && !is_created(b, use->buffer) &&
+                (use->buffer->memory || use->buffer->pending_writes))
+                spreading |= doubts & ~use->buffer->doubts;
+    return spreading;
+}
+
 /* An op that runs at once may write where the host can see, so nothing in it may be in doubt. */
+static ingot_check_set checks_due(const ingot_builder *b, urgency when)
+{
+    return when == RUN_NOW ? open_doubts(b->first) : spreading_doubts(b);
+}
+
 static ingot_error *prepare_checks(ingot_builder *b, urgency when)
 {
-    if (when != RUN_NOW)
-        return ingot_checks_make_room(b);
-    if (b->check_count)
+    if (when == RUN_NOW && b->check_count)
         ingot_decline(b);
-    ingot_error *err = NULL;
-    while (!err && open_doubts(b->first))
-        err = ingot_checks_settle(open_doubts(b->first));
+    ingot_error *err = ingot_checks_make_room(b);
+    /* All of them, so that an optimizer's step waits once. */
+    while (!err && checks_due(b, when)) {
+        err = ingot_checks_settle_all();
+        err = err ? err : ingot_checks_settle(checks_due(b, when));
+    }
     return err;
 }
 

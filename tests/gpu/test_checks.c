@@ -112,15 +112,23 @@ static void a_dropped_result_raises_once(void)
     }
 }
 
-static void an_update_in_place_cannot_be_seen(void)
+static void an_update_in_place_keeps_the_old_value(void)
 {
-    ingot_tensor target = table();
-    ingot_tensor old = CALL("neg", tensor_arg(target));
-    CALL("scatter_.value", tensor_arg(target), int_arg(0), tensor_arg(pending(SIZE)), int_arg(1));
-    void *data = NULL;
-    CHECK_FAILS(ingot_buffer_expose(target.buffer, &data), "scatter_.value: index 6");
-    CHECK_FAILS(map(target, INGOT_READ), "scatter_.value: index 6");
-    CHECK_NEAR(element(&old, 4), -14, 0);
+    ingot_tensor target = listed_tensor(INGOT_F32, (double[]){1, 2, 3}, SHAPE(PICKS));
+    ingot_arg scatter[] = {tensor_arg(target), int_arg(0), tensor_arg(pending(1)), int_arg(9)};
+    CHECK_OK(refused("scatter_.value", 4, scatter));
+    ingot_arg update[] = {tensor_arg(target), tensor_arg(pick(table(), SIZE))};
+    CHECK_FAILS(refused("mul_.Tensor", 2, update), bad);
+    ingot_arg replacement[] = {tensor_arg(pick(table(), SIZE)), tensor_arg(target)};
+    CHECK_FAILS(refused("neg.out", 2, replacement), bad);
+    for (int i = 0; i < PICKS; i++)
+        CHECK_NEAR(element(&target, i), i + 1, 0);
+
+    /* A tensor that hangs on the same check has nothing to lose. */
+    ingot_tensor picked = pick(table(), 1);
+    CALL("mul_.Tensor", tensor_arg(picked), tensor_arg(picked));
+    CHECK(ingot_checks_open());
+    CHECK_NEAR(element(&picked, 1), 11 * 11, 0);
 }
 
 static void exposed_memory_never_gets_a_wrong_number(void)
@@ -202,7 +210,7 @@ int main(void)
     static void (*const tests[])(void) = {
         good_indices_cost_no_wait_and_no_flush, indices_on_the_host_are_declined_at_the_call,
         only_what_was_made_from_it_is_lost,     a_dropped_result_raises_once,
-        an_update_in_place_cannot_be_seen,      exposed_memory_never_gets_a_wrong_number,
+        an_update_in_place_keeps_the_old_value, exposed_memory_never_gets_a_wrong_number,
         a_loop_without_reads_goes_on,           a_check_that_does_not_fit_goes_with_its_tensors,
         ctrl_c_does_not_lose_the_error,         a_failed_batch_does_not_lose_the_error};
     require_engine();

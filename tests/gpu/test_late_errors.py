@@ -19,8 +19,8 @@ OPS = {
     "index_select of columns": lambda x, i: x.index_select(1, i),
     "gather": lambda x, i: x.gather(0, i[None]),
     "index": lambda x, i: x[i],
-    "index_put": lambda x, i: x.index_put_((i,), x * 2),
-    "scatter_add": lambda x, i: x.scatter_add_(0, i[None], x * 2),
+    "index_put": lambda x, i: x.index_put((i,), x * 2),
+    "scatter_add": lambda x, i: x.scatter_add(0, i[None], x * 2),
     "index_copy": lambda x, i: x.index_copy(0, i, x),
     "index_add": lambda x, i: x.index_add(0, i, x),
     "index_add with alpha": lambda x, i: x.index_add(0, i, x, alpha=2),
@@ -42,6 +42,20 @@ def test_the_kind_of_error_is_stocks(device, name):
     is_late = name.split()[0] in str(ours.value) and "after the call" in str(ours.value)
     assert is_late == (os.environ.get("INGOT_ENGINE") in ("opencl", "metal"))
     assert_matches_cpu(lambda device: apply(name, device, 2), device)
+
+
+def test_a_bad_index_leaves_the_weights_as_they_were(device):
+    table = torch.nn.Embedding(3, 4).to(device)
+    before = table.weight.detach().cpu()
+    optimizer = torch.optim.Adam(table.parameters())
+
+    def step():
+        table(put(torch.tensor([0, -3]), device).neg()).sum().backward()
+        optimizer.step()
+
+    with pytest.raises(IndexError):
+        step()
+    assert torch.equal(table.weight.detach().cpu(), before)
 
 
 def test_the_integer_that_nan_becomes_is_a_bad_index(device):

@@ -43,10 +43,9 @@ static void weigh(const one_head *h, int64_t query, double *scores)
 {
     const ingot_attention_sizes *s = h->s;
     double scale = ingot_element_read(&s->scale_bits, INGOT_F32, 0);
-    int64_t seen = s->is_causal ? ingot_least(query + 1, s->keys) : s->keys;
     double most = -INFINITY;
-    for (int64_t k = 0; k < seen; k++) {
-        scores[k] *= scale;
+    for (int64_t k = 0; k < s->keys; k++) {
+        scores[k] = s->is_causal && k > query ? -INFINITY : scores[k] * scale;
         if (h->routine->operand_count > INGOT_ATTENTION_MASK)
             scores[k] += ingot_reference_read(h->routine, INGOT_ATTENTION_MASK,
                                               start_of(h, &s->mask, query) + k * s->mask.feature);
@@ -55,7 +54,7 @@ static void weigh(const one_head *h, int64_t query, double *scores)
     double base = most == -INFINITY ? 0 : most;
     double total = 0;
     for (int64_t k = 0; k < s->keys; k++) {
-        scores[k] = k < seen ? exp(scores[k] - base) : 0;
+        scores[k] = exp(scores[k] - base);
         total += scores[k];
     }
     total = total == 0 ? 1 : total;

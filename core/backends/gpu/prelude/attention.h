@@ -27,9 +27,10 @@ FUNCTION head_start find_head(attention_sizes s, head_start at, position number)
 FUNCTION float score_of(attention_sizes s, const GLOBAL uchar *mask, position mask_start,
                         position query, position key, float product)
 {
-    if (query >= s->queries || key >= s->keys || (s->is_causal && key > query))
+    if (query >= s->queries || key >= s->keys)
         return NEGATIVE_INFINITY;
-    const float score = product * v_bits_f32((uint)s->scale_bits);
+    const float score =
+        s->is_causal && key > query ? NEGATIVE_INFINITY : product * v_bits_f32((uint)s->scale_bits);
 #ifdef HAS_MASK
     return score + LOAD(mask, mask_start + query * s->mask.token + key * s->mask.feature);
 #else
@@ -75,7 +76,8 @@ FUNCTION void attend(attention_sizes s, head_start at, GLOBAL uchar *output, GLO
         shared->query[thread_id] = LOAD(queries, at.query + query * s->query.token + thread_id);
     BARRIER();
 
-    const position end = s->is_causal ? min(s->keys, query + 1) : s->keys;
+    /* So few queries see only the first block. */
+    const position end = s->is_causal ? min(s->keys, (position)GROUP) : s->keys;
     float most = NEGATIVE_INFINITY, total = 0, sum = 0;
     for (position first = 0; first < end; first += GROUP) {
         const position key = first + thread_id;
