@@ -91,8 +91,10 @@ int main(void)
     COMPARE(rounded_draws, INGOT_F32, 2e-6);
     if (has_f64)
         COMPARE(rounded_draws, INGOT_F64, 2e-6);
+    bool is_unified = ingot_registry_gpu()->is_unified;
     stop();
     inject((injection){0});
-    the_host_draws_while_the_gpu_works();
+    if (is_unified) /* a card with its own memory waits at the upload instead */
+        the_host_draws_while_the_gpu_works();
     return 0;
 }

@@ -5,9 +5,13 @@
 #ifndef INGOT_SIMD_THREEFRY_H
 #define INGOT_SIMD_THREEFRY_H
 
+#ifndef ROTATED
+#define ROTATED(x, bits) ((x) << (bits) | (x) >> (32 - (bits)))
+#endif
+
 #define THREEFRY_MIX(x, y, turn) \
     (x) += (y);                  \
-    (y) = ((y) << (turn) | (y) >> (32 - (turn))) ^ (x)
+    (y) = ROTATED(y, turn) ^ (x)
 
 #define THREEFRY_FOUR_ROUNDS(x, y, a, b, c, d, key_x, key_y) \
     THREEFRY_MIX(x, y, a);                                   \

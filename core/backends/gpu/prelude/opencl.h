@@ -13,6 +13,8 @@
 #define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define BITS_AS(type, x) as_##type(x)
 #define PRECISE(name) name
+/* Two shifts would become llvm.fshl, which Oclgrind cannot run. */
+#define ROTATED(x, bits) rotate(x, (uint)(bits))
 
 /* These need no support for arithmetic on halves. */
 FUNCTION float decode_f16(ushort bits)
