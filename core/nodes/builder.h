@@ -21,10 +21,9 @@ enum {
     INGOT_NODE_AXES = 8,
 };
 
-/* That some values are in [low, high), which is known only once one of the builder's nodes has run.
- */
+/* That some values are in [low, high), which is known only once a node has run. */
 typedef struct {
-    ingot_buffer *farthest; /* one i64: the greatest of (value - low) XOR INT64_MIN */
+    ingot_buffer *farthest; /* one i64: the greatest of value - low, as unsigned numbers */
     int64_t low, high;
     ingot_error_kind kind;
     const char *complaint; /* static; NULL for indices */

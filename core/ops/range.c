@@ -82,9 +82,9 @@ static void record_check(ingot_call *c, const ingot_tensor *tensor, const range_
     ingot_value value = cast(c, load(c, &view), INGOT_I64);
     ingot_value low = index_parameter(c, check->low);
     value = where(c, equal(c, value, index_parameter(c, check->exempt)), low, value);
-    /* This adds INT64_MIN, which puts the distances in their unsigned order. */
+    /* Adding INT64_MIN for the fold puts the distances in their unsigned order. */
     value = sub(c, value, index_parameter(c, check->low ^ INT64_MIN));
-    store(c, &farthest, fold(c, INGOT_MAX, value));
+    store(c, &farthest, sub(c, fold(c, INGOT_MAX, value), index_parameter(c, INT64_MIN)));
     ingot_close(c);
     b->checks[b->check_count++] =
         (ingot_check){farthest.buffer, check->low, check->high,

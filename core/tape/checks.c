@@ -134,7 +134,7 @@ static ingot_error *judge(const place *p, int64_t farthest)
 {
     static const char advice[] = "this was found after the call; INGOT_SYNC=1 raises it there";
     const ingot_check *check = &p->check;
-    uint64_t distance = (uint64_t)(farthest ^ INT64_MIN);
+    uint64_t distance = (uint64_t)farthest;
     if (distance < (uint64_t)(check->high - check->low))
         return NULL;
     if (check->complaint)
