@@ -128,27 +128,40 @@ FUNCTION void deliver(const PRIVATE sum_type *sums, SHARED element *shared, uint
 }
 #else
 #define SHARED_ELEMENTS (2 * DEPTH * PITCH)
-#define SUMS RESULTS
-#define NO_SUM 0
 #define SPREAD(i, among_16) ((i) / RUN * (16 * RUN) + (among_16) * RUN + (i) % RUN)
 #define RESULT_ROW(i, thread_id) SPREAD((i) / WORK, (thread_id) / 16)
 #define RESULT_COLUMN(i, thread_id) SPREAD((i) % WORK, (thread_id) % 16)
+/* A run of floats is one vector, which a compiler may not see by itself. */
+#if RUN == 4 && !defined USES_F64
+#define WIDTH 4
+#define REPEATED(x) (float4)(x)
+typedef float4 sum_type;
+#else
+#define WIDTH 1
+#define REPEATED(x) (x)
 typedef element sum_type;
+#endif
+#define ACROSS (WORK / WIDTH)
+#define SUMS (WORK * ACROSS)
+#define NO_SUM REPEATED((element)0)
 
 FUNCTION void accumulate(const SHARED element *a, const SHARED element *b, uint thread_id,
                          PRIVATE sum_type *sums)
 {
 #pragma unroll 4
     for (uint depth = 0; depth < DEPTH; depth++) {
-        element left[WORK], right[WORK];
+        element left[WORK];
+        sum_type right[ACROSS];
 #pragma unroll
-        for (uint i = 0; i < WORK; i++) {
+        for (uint i = 0; i < WORK; i++)
             left[i] = a[depth * PITCH + SPREAD(i, thread_id / 16)];
-            right[i] = b[depth * PITCH + SPREAD(i, thread_id % 16)];
-        }
+#pragma unroll
+        for (uint i = 0; i < ACROSS; i++)
+            right[i] =
+                *(const SHARED sum_type *)(b + depth * PITCH + SPREAD(i * WIDTH, thread_id % 16));
 #pragma unroll
         for (uint s = 0; s < SUMS; s++)
-            sums[s] = fma(left[s / WORK], right[s % WORK], sums[s]);
+            sums[s] = fma(REPEATED(left[s / ACROSS]), right[s % ACROSS], sums[s]);
     }
 }
 
@@ -156,8 +169,16 @@ FUNCTION void deliver(const PRIVATE sum_type *sums, SHARED element *shared, uint
                       PRIVATE element *results)
 {
 #pragma unroll
-    for (uint s = 0; s < SUMS; s++)
+    for (uint s = 0; s < SUMS; s++) {
+#if WIDTH == 4
+        results[4 * s] = sums[s].x;
+        results[4 * s + 1] = sums[s].y;
+        results[4 * s + 2] = sums[s].z;
+        results[4 * s + 3] = sums[s].w;
+#else
         results[s] = sums[s];
+#endif
+    }
 }
 #endif
 
