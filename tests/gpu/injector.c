@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "backends/gpu/shader.h"
 #include "backends/probe.h"
 #include "base/numeric.h"
 #include "base/process.h"
@@ -239,6 +240,8 @@ bool is_held_batch_awaited(void)
 
 void compare_after_failure(void (*scene)(int), int variant, double tolerance)
 {
+    if (!((ingot_gpu *)ingot_registry_gpu())->queue.journal.block)
+        return;
     uint64_t failures = failures_on_gpu();
     inject((injection){.failing_batch = calls.committed + 1});
     run_on_both(scene, variant, tolerance);

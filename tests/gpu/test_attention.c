@@ -14,10 +14,10 @@ typedef struct {
 enum { BLOCKS, CAUSAL, MASKED, WIDE, DECODING, FEW_CAUSAL, HALF_CACHE, LAYERS };
 
 static const layer layers[] = {
-    [BLOCKS] = {2, 1, 11, 70, 20},
+    [BLOCKS] = {2, 1, 11, 70, .features = 20},
     [CAUSAL] = {1, 1, 70, 66, 7, .is_causal = true},
     [MASKED] = {1, 1, 9, 67, 5, .has_mask = true},
-    [WIDE] = {1, 1, 9, 5, 131},
+    [WIDE] = {1, 1, 9, 5, .features = 131},
     [DECODING] = {4, 2, 1, 260, 12, .has_mask = true},
     [FEW_CAUSAL] = {1, 1, 3, 5, 64, .is_causal = true},
     [HALF_CACHE] = {2, 2, 1, 9, 8, .dtype = INGOT_F16},

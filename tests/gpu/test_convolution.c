@@ -16,17 +16,18 @@ typedef struct {
 enum { PLAIN, STRIDED, SKIPPING, TRANSPOSED, DEPTHWISE, GROUPED, LINE, VOLUME, LONG, HALF, LAYERS };
 
 static const layer layers[] = {
-    [PLAIN] = {2, 1, 2, 67, 1, {8, 9}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
+    [PLAIN] = {2, 1, 2, 67, 1, {8, 9}, {3, 3}, {1, 1}, {1, 1}, .dilation = {1, 1}},
     [STRIDED] = {2, 2, 30, 6, 1, {5, 7}, {3, 4}, {2, 3}, {1, 2}, {1, 2}, .channels_last = true},
     /* Some of its inputs meet no tap, and some phases have no position. */
-    [SKIPPING] = {2, 1, 131, 5, 1, {2, 9}, {1, 2}, {3, 4}, {0, 0}, {1, 2}},
-    [TRANSPOSED] = {2, 2, 6, 10, 2, {4, 3}, {3, 2}, {2, 2}, {1, 0}, {1, 1}, {1, 0}, true},
-    [DEPTHWISE] = {2, 3, 5, 5, 5, {13, 14}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
+    [SKIPPING] = {2, 1, 131, 5, 1, {2, 9}, {1, 2}, {3, 4}, {0, 0}, .dilation = {1, 2}},
+    [TRANSPOSED] =
+        {2, 2, 6, 10, 2, {4, 3}, {3, 2}, {2, 2}, {1, 0}, {1, 1}, {1, 0}, .transposed = true},
+    [DEPTHWISE] = {2, 3, 5, 5, 5, {13, 14}, {3, 3}, {1, 1}, {1, 1}, .dilation = {1, 1}},
     [GROUPED] = {2, 3, 3, 6, 3, {14, 13}, {3, 2}, {2, 1}, {1, 0}, {1, 3}, .channels_last = true},
-    [LINE] = {1, 2, 7, 9, 1, {23}, {5}, {2}, {4}, {3}},
-    [VOLUME] = {3, 1, 2, 5, 1, {3, 4, 5}, {2, 3, 2}, {1, 2, 2}, {0, 1, 1}, {2, 1, 1}},
+    [LINE] = {1, 2, 7, 9, 1, {23}, {5}, {2}, {4}, .dilation = {3}},
+    [VOLUME] = {3, 1, 2, 5, 1, {3, 4, 5}, {2, 3, 2}, {1, 2, 2}, {0, 1, 1}, .dilation = {2, 1, 1}},
     /* The weight's gradient is summed in parts. */
-    [LONG] = {2, 3, 2, 5, 1, {20, 19}, {2, 1}, {1, 1}, {1, 0}, {1, 1}},
+    [LONG] = {2, 3, 2, 5, 1, {20, 19}, {2, 1}, {1, 1}, {1, 0}, .dilation = {1, 1}},
     [HALF] = {2, 3, 2, 5, 1, {20, 19}, {2, 1}, {1, 1}, {1, 0}, {1, 1}, .dtype = INGOT_F16},
 };
 

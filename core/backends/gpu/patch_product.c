@@ -122,7 +122,8 @@ bool ingot_patch_product_describe(const ingot_convolution *conv, ingot_patch_goa
     bool fits = true;
     for (int d = 0; d < INGOT_MAX_SPATIAL_RANK; d++) {
         ingot_patch_axis *axis = &out->axes[d];
-        *axis = (ingot_patch_axis){divisor_of(1), .terms = 1, .phases = 1, .bound = 1, .period = 1};
+        axis->columns = divisor_of(1);
+        axis->terms = axis->phases = axis->bound = axis->period = 1;
         if (d >= conv->spatial_rank)
             continue;
         axis->columns = divisor_of(o.view.sizes[SPACE + d]);

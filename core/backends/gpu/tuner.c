@@ -136,11 +136,11 @@ static bool is_faster(race *r, const ingot_shader *challenger, const ingot_shade
 static void hold_race(ingot_gpu *gpu, const ingot_routine *routine, ingot_product_class *own)
 {
     standing *now = &own->standing;
+    for (int o = 0; o < routine->operand_count; o++)
+        if (routine->memories[o]->exposed)
+            return;
     race r = {.gpu = gpu, .job.routine = routine};
     r.usual = ingot_gpu_choose_variant(gpu, &r.job, r.memories);
-    for (int b = 0; b < ingot_variant_binding_count(&r.usual, NULL); b++)
-        if (r.memories[b]->exposed)
-            return;
     ingot_tile best = now->best < INGOT_TILE_COUNT ? now->best : r.usual.tile;
     ingot_tile next = __builtin_ctz(now->untried);
     ingot_shader *holder = NULL;

@@ -266,6 +266,7 @@ FUNCTION element sum_without_zeros(product_sizes p, const PRIVATE tile *t,
     for (position number = 0; number < t->terms; number++) {
         const contribution term = locate_term(p, t, number);
         bool inside = true;
+#pragma unroll
         for (int d = 0; d < RANK; d++)
             inside = inside && column.places[d] + term.places[d] < p->axes[d].bound;
         if (inside)
