@@ -72,7 +72,7 @@ include mk/conformance.mk
 
 # What several of CI's checks need, made first so that no two of them make it at once.
 .PHONY: ci-prepare environments
-ci-prepare: environments $(C_TESTS) $(GPU_TESTS) metal-harness simulator simulator
+ci-prepare: environments $(C_TESTS) $(GPU_TESTS) metal-harness simulator
 
 # One after the other, since each installation writes the package's metadata.
 environments: all
