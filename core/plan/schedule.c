@@ -196,8 +196,11 @@ static bool frees_what_it_takes(const scheduler *s, const entry *e)
 static void count_edges(scheduler *s, const ingot_group *group, int change)
 {
     for (const ingot_edge *edge = group->edges[INGOT_AFTER].first; edge; edge = edge->next) {
+        if (edge->task->group == group)
+            continue;
         int next = edge->task->group->order;
-        if (edge->task->group != group && (s->entries[next].waits_for += change) == 0)
+        s->entries[next].waits_for += change;
+        if (s->entries[next].waits_for == 0)
             s->candidates[s->candidate_count++] = next;
     }
 }
