@@ -153,7 +153,7 @@ def recurrence(device: str) -> Iterator[None]:
             state = cell(step, state)
             outputs.append(state)
         torch.stack(outputs).square().mean().backward()
-    cell.weight_hh.grad.sum().item()
+    torch.as_tensor(cell.weight_hh.grad).sum().item()
 
 
 @loop
@@ -235,7 +235,7 @@ def results_that_go_to_the_host(device: str) -> Iterator[None]:
     yield
     (x @ x.T).amax().item()
     kept = [(x[:128] * i @ x.T).cpu() for i in range(64)]
-    sum(part.sum() for part in kept).item()
+    torch.stack([part.sum() for part in kept]).sum().item()
 
 
 @loop
