@@ -19,6 +19,16 @@ static inline int64_t ingot_divide_up(int64_t a, int64_t b)
     return (a + b - 1) / b;
 }
 
+static inline int64_t ingot_common_divisor(int64_t a, int64_t b)
+{
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 /* The product of the sizes whose bit is set in `dims`. */
 static inline int64_t ingot_volume(int rank, const int64_t *sizes, unsigned dims)
 {

@@ -1,22 +1,13 @@
 #include "nodes/use.h"
 
 #include "base/dtype.h"
+#include "base/numeric.h"
 
 bool ingot_same_elements(const ingot_use *a, const ingot_use *b, int rank)
 {
     if (a->indirect || b->indirect || a->dtype != b->dtype || a->layout.offset != b->layout.offset)
         return false;
     return memcmp(a->layout.strides, b->layout.strides, (size_t)rank * sizeof(int64_t)) == 0;
-}
-
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
 }
 
 /* How far past its start the use gets, leaving out whole periods. */
@@ -52,7 +43,8 @@ bool ingot_surely_disjoint(const ingot_use *a, const ingot_use *b, int rank, con
         if (interleave(a, b, a->layout.strides[d], rank, sizes))
             return true;
         reach += (sizes[d] - 1) * a->layout.strides[d];
-        period = common_divisor(common_divisor(period, a->layout.strides[d]), b->layout.strides[d]);
+        period = ingot_common_divisor(ingot_common_divisor(period, a->layout.strides[d]),
+                                      b->layout.strides[d]);
     }
     return b->layout.offset - a->layout.offset > reach || interleave(a, b, period, rank, sizes);
 }

@@ -12,11 +12,6 @@ static ingot_divisor divisor_of(int64_t size)
     return (ingot_divisor){size, ingot_divisor_multiplier(size), ingot_bits_for(size)};
 }
 
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    return b ? common_divisor(b, a % b) : a;
-}
-
 /* One group's share of a tensor. */
 typedef struct {
     ingot_tensor view;
@@ -43,7 +38,7 @@ static bool describe_axis(const ingot_convolution *conv, ingot_patch_goal goal, 
         axis->column_slope = 1;
         axis->term_slope = -dilation;
         axis->phases = stride;
-        axis->period = stride / common_divisor(stride, dilation);
+        axis->period = stride / ingot_common_divisor(stride, dilation);
     } else if (goal != INGOT_TO_BIAS) {
         axis->origin = -conv->padding[d];
         axis->column_slope = goal == INGOT_TO_NARROW ? stride : dilation;
