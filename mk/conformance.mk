@@ -1,4 +1,4 @@
-# PyTorch's own test suites on both tiers of the CPU engine. See docs/ops.md.
+# PyTorch's own test suites on both tiers of the CPU engine. See docs/internals/ops.md.
 
 LEDGERS := $(BUILD)/conformance
 # For the dtypes other than float32, which always has every sample.
@@ -17,5 +17,5 @@ conformance: built
 	$(call conform,interpreter,--exhaustive -k 'float32 or errors')
 	$(call conform,interpreter,$(INTERPRETER_SAMPLES) --resume)
 	$(call conform,compiled,$(COMPILED_SAMPLES) --lowered-in=$(LEDGERS)/interpreter.jsonl)
-	$(IN_VENV) python tests/conformance/report.py docs/ops.md \
+	$(IN_VENV) python tests/conformance/report.py docs/internals/ops.md \
 		$(LEDGERS)/interpreter.jsonl $(LEDGERS)/compiled.jsonl

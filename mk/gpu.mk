@@ -1,4 +1,4 @@
-# The GPU engines: their self-test program, tests and benchmark. See docs/gpu.md.
+# The GPU engines: their self-test program, tests and benchmark. See docs/internals/gpu.md.
 
 # libingot looks for ingot-probe beside itself, and so beside any program that it is linked into.
 PROBE := $(BUILD)/ingot-probe

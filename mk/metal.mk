@@ -1,4 +1,5 @@
-# The Metal engine's tests, and builds for Apple silicon made elsewhere. See docs/metal.md.
+# The Metal engine's tests, and builds for Apple silicon made elsewhere.
+# See docs/internals/metal.md.
 
 METAL := $(BUILD)/metal
 METAL_DRIVER_TEST := $(BUILD)/tests/metal/test_driver

@@ -1,5 +1,5 @@
 # `make simulator`: $(BUILD)/simulate CHIP COMMAND runs a command on an imaginary Apple chip.
-# See docs/gpu.md.
+# See docs/internals/gpu.md.
 
 SIMULATOR := $(BUILD)/simulator
 SIMULATED_PACKAGE := $(SIMULATOR)/torch_ingot

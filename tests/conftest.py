@@ -62,7 +62,7 @@ def allow(device):  # noqa: ARG001 (it registers the device)
 
 def pytest_addoption(parser):
     parser.addoption("--running", metavar="FILE", help="names the running test, in case of a crash")
-    add = parser.getgroup("conformance", "tests/conformance (see docs/ops.md)").addoption
+    add = parser.getgroup("conformance", "conformance (see docs/internals/ops.md)").addoption
     add("--samples", type=int, default=2, help="seeded samples for each entry and dtype")
     add("--exhaustive", action="store_true", help="all samples, each in two layouts")
     add("--all-dtypes", action="store_true", help="all seven, not float32 and a seeded one")

@@ -1,4 +1,4 @@
-"""Fail on an include in the core that points up its layers. docs/architecture.md describes them."""
+"""Fail on an include in the core that points up the layers of docs/internals/architecture.md."""
 
 import re
 import sys

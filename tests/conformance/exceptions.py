@@ -1,4 +1,4 @@
-"""Where the device is not held to stock's answer, and why. docs/ops.md lists all of it."""
+"""Where the device is not held to stock's answer, and why. docs/internals/ops.md lists it all."""
 
 # By reason, the tests that are known to fail. They count as failures in the results.
 EXCEPTIONS = {

@@ -1,4 +1,4 @@
-"""Rewrites the generated part of docs/ops.md: `report.py PAGE LEDGER...`."""
+"""Rewrites the generated part of docs/internals/ops.md: `report.py PAGE LEDGER...`."""
 
 import sys
 import textwrap

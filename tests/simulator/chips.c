@@ -1,4 +1,4 @@
-/* chips.c: each chip's limits and rates. docs/gpu.md says which are published, and where. */
+/* chips.c: each chip's limits and rates. docs/internals/gpu.md gives their sources. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>

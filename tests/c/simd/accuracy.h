@@ -1,4 +1,4 @@
-/* accuracy.h: the error bounds of docs/math.md, against references of higher precision. */
+/* accuracy.h: the error bounds of docs/internals/math.md, against more precise references. */
 #ifndef INGOT_TESTS_SIMD_ACCURACY_H
 #define INGOT_TESTS_SIMD_ACCURACY_H
 

@@ -1,4 +1,4 @@
-/* elementary.h: exponentials, logarithms, powers, fmod and trigonometry. See docs/math.md.
+/* elementary.h: exponentials, logarithms, powers, fmod, trigonometry. See docs/internals/math.md.
  *
  * The most used functions are inline, which lets a kernel overlap them and share their constants.
  * The others are not, which keeps compiling quick. */

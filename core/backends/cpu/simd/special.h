@@ -1,4 +1,4 @@
-/* special.h: erf, lgamma and digamma. docs/math.md has their error bounds.
+/* special.h: erf, lgamma and digamma. docs/internals/math.md has their error bounds.
  *
  * Positive arguments of the gamma functions take one path without branches, since real data mixes
  * all sizes. Below 8 it is a rational function of t, for the argument 1 + t, with the roots
