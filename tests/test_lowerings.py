@@ -39,6 +39,7 @@ REPRESENTATIVES = {
     "reduction": "sum",
     "scatter": "scatter_add",
     "softmax": "_log_softmax",
+    "sort": "topk",
     "unary": "erf",
 }
 

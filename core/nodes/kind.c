@@ -15,6 +15,7 @@ ingot_cost ingot_routine_cost(const ingot_node *node)
 {
     const ingot_kind_info *kind = ingot_kinds[node->kind];
     ingot_cost cost = {.multiply_adds = kind->multiply_adds ? kind->multiply_adds(node) : 0,
+                       .operations = kind->operations ? kind->operations(node) : 0,
                        .is_f64 = ingot_value_type(node->uses[0].dtype) == INGOT_F64};
     for (int u = 0; u < node->use_count; u++)
         cost.bytes += (double)node->uses[u].buffer->bytes;

@@ -8,6 +8,7 @@
 typedef struct {
     /* The arithmetic of a kernel that is made for this kind. NULL counts as none. */
     double (*multiply_adds)(const ingot_node *);
+    double (*operations)(const ingot_node *); /* all the rest, as in ingot_cost */
 
     /* Builds it from loops and matmuls, for an engine that has no such kernel. May be NULL. */
     void (*decompose)(ingot_builder *, const ingot_node *);

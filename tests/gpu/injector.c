@@ -238,9 +238,14 @@ bool is_held_batch_awaited(void)
     return held_batch_awaited;
 }
 
+bool keeps_journal(void)
+{
+    return ((ingot_gpu *)ingot_registry_gpu())->queue.journal.block != NULL;
+}
+
 void compare_after_failure(void (*scene)(int), int variant, double tolerance)
 {
-    if (!((ingot_gpu *)ingot_registry_gpu())->queue.journal.block)
+    if (!keeps_journal())
         return;
     uint64_t failures = failures_on_gpu();
     inject((injection){.failing_batch = calls.committed + 1});

@@ -35,6 +35,8 @@ extern driver_calls calls;
 /* Installs the injector if need be, and sets what it does. */
 void inject(injection what);
 
+bool keeps_journal(void);
+
 /* As run_on_both, where the first batch fails, and the CPU repeats its work. A card with its own
  * memory keeps no journal under a named engine, and has nothing to compare. */
 void compare_after_failure(void (*scene)(int), int variant, double tolerance);

@@ -7,11 +7,13 @@ This fails it instead.
 import os
 import zlib
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 import torch
 
 import torch_ingot  # noqa: F401 (registers the device)
+from gpu.ties import TIED_OPS, EarliestTies
 
 ENGINE = os.environ["INGOT_ENGINE"]
 LEAST_SHARE = 0.75  # of a suite's launches
@@ -68,6 +70,13 @@ def _kernels_run_on_the_engine(request, has_float64, suite):
     assert not has_float64 or not test["cpu"], "kernels ran on the CPU"
     # A GPU that timed out leaves all later tests to the CPU, and the suites ignore warnings.
     assert runs_on_engine(torch.float32)
+
+
+@pytest.fixture(autouse=True)
+def _stock_breaks_ties_as_a_gpu_does(request, has_float64):
+    is_tied = any(name in request.node.name for name in TIED_OPS)
+    with EarliestTies(has_float64) if is_tied else nullcontext():
+        yield
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -43,6 +43,7 @@ typedef struct {
 
 extern const ingot_gpu_kind ingot_gpu_loop, ingot_gpu_matmul, ingot_gpu_convolution,
     ingot_gpu_convolution_backward, ingot_gpu_attention;
+extern const ingot_gpu_kind ingot_gpu_sort;
 
 /* NULL for a kind that no GPU runs. */
 extern const ingot_gpu_kind *const ingot_gpu_kinds[INGOT_KIND_COUNT];
