@@ -257,14 +257,15 @@ def multiply_matrices(p):
 
 @step(3)
 def use_host(p):
-    """Ops without a lowering, which read and write the same memory."""
+    """Ops that the host runs on the same memory, at the call or from the tape."""
     x = p.pick(rank=1)
     dim = p.dim(x)
     if p.chance(0.4) and p.may_write(x):
         fill = f"{x}.index_fill_({dim}, indices({p.seed()}, (2,), 0, {p[x].shape[dim]}), 1)"
         p.compute(fill, [x], into=x)
     else:
-        p.compute(p.choose(f"{x}.sort({dim}).values", f"{x}.cummax({dim}).values"), [x])
+        ops = f"sort(stable=True, dim={dim})", f"cummax({dim})", f"mode({dim})"
+        p.compute(f"{x}.{p.choose(*ops)}.values", [x])
 
 
 @step(3)
