@@ -14,6 +14,7 @@ typedef enum {
     INGOT_DEBUG_SOURCE = 4,
     INGOT_DEBUG_TIME = 8,
     INGOT_OBSERVED = 1 << 16, /* not a setting: see ingot_observe_start */
+    INGOT_PROFILED = 1 << 17, /* nor is this: see ingot_profile_start */
 } ingot_debug_topic;
 
 typedef struct {

@@ -36,6 +36,7 @@ static ingot_node *node_for(const ingot_replay *r, int index, ingot_buffer *cons
                         .params = bound.params,
                         .axes = step->axes,
                         .is_step = true,
+                        .profiled_call = r->batch->nodes[step->sources.nodes[0]]->profiled_call,
                         .along = ir->along};
     memcpy(model.sizes, bound.sizes, sizeof model.sizes);
     if (step->node != INGOT_NO_NODE)

@@ -8,7 +8,7 @@
 #include "exec/place.h"
 #include "exec/replay.h"
 #include "exec/stopwatch.h"
-#include "observe/observe.h"
+#include "observe/profile.h"
 
 ingot_exec_pace ingot_pace = {.poll_s = 5e-3, .slice_s = 20e-3};
 
@@ -163,7 +163,14 @@ static void run_on_cpu(runner *r, ingot_engine *engine, const ingot_step *step,
         r->error = ingot_error_wrap(r->error, "running %s", step->name);
 }
 
-static void report_time(ingot_engine *engine, const ingot_step *step, double start)
+static ingot_share share_of(const ingot_node *node)
+{
+    ingot_ir ir = {.instr_count = node->instr_count, .instrs = node->instrs};
+    return (ingot_share){node->profiled_call, 1 + ingot_ir_cost(&ir)};
+}
+
+static void report_time(const ingot_batch *batch, ingot_engine *engine, const ingot_step *step,
+                        double start, int64_t bytes_allocated)
 {
     const ingot_device_vtable *device = engine->vtable->device;
     while (device && !device->has_passed(engine, device->fence(engine, NULL, INGOT_READ)))
@@ -172,8 +179,13 @@ static void report_time(ingot_engine *engine, const ingot_step *step, double sta
                             .engine = engine->id,
                             .rank = step->rank,
                             .sizes = step->sizes,
-                            .bytes = step->bytes_read + step->bytes_written};
-    ingot_observe_kernel(&run, start);
+                            .bytes = step->bytes_read + step->bytes_written,
+                            .bytes_allocated = bytes_allocated};
+    double end = ingot_seconds();
+    ingot_observe_kernel(&run, start, end);
+    ingot_profiled_launch *launch = ingot_profile_add(&run, start, end, step->sources.count);
+    for (int s = 0; launch && s < step->sources.count; s++)
+        launch->shares[s] = share_of(batch->nodes[step->sources.nodes[s]]);
 }
 
 /* Runs the next step, with its epilogue if the GPU takes both. */
@@ -192,6 +204,7 @@ static void run_step(runner *r)
         run_on_cpu(r, engine, step, &bound);
     if (r->stops || r->error)
         return;
+    int64_t bytes_allocated = ingot_rt.stats.bytes_allocated;
     ingot_rt.stats.kernels_launched[engine->id]++;
     ingot_rt.stats.multiply_adds[engine->id] += step->cost.multiply_adds;
     for (int s = 0; s < ingot_greatest(taken, 1); s++) {
@@ -200,7 +213,7 @@ static void run_step(runner *r)
         ingot_replay_release(replay, replay->next_step++);
     }
     if (start)
-        report_time(engine, step, start);
+        report_time(replay->batch, engine, step, start, bytes_allocated);
     if (r->watch.cached && !r->too_soon)
         ingot_stopwatch_pass(&r->watch, replay->next_step);
 }

@@ -294,9 +294,11 @@ typedef enum {
     INGOT_EVENT_ANOMALY_CHECK,
 } ingot_event;
 
+/* Files are UTF-8. If the line is in an installed package, the user's own line is the one that led
+ * to it. */
 typedef struct {
-    char file[1024]; /* UTF-8 */
-    int number;
+    char file[1024], own_file[1024];
+    int number, own_number;
 } ingot_line;
 
 /* Fills in the line of the program that this thread is on, if it can. It may call ingot. */
@@ -309,9 +311,13 @@ INGOT_API void ingot_observe_start(ingot_locator locate, const char *trace, cons
 INGOT_API void ingot_observe_stop(void);
 INGOT_API void ingot_observe_line(ingot_event event); /* counts it against the present line */
 
-/* Around a kernel that the host runs by itself. `name` is needed only if `start` is not 0. */
+/* Around a kernel that the host runs by itself. `call` is needed only if `start` is not 0. It is
+ * the op's name, which a space and its arguments in words may follow. */
 INGOT_API double ingot_fallback_begin(void);
-INGOT_API void ingot_fallback_end(const char *name, double start);
+INGOT_API void ingot_fallback_end(const char *call, double start);
+
+/* Numbers the op that this thread records next. A profile names the ops in a kernel by it. */
+INGOT_API int64_t ingot_profile_call(void);
 
 /* One floating-point result of an op, beside the host's. Each array has `count` elements. */
 typedef struct {

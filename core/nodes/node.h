@@ -65,9 +65,10 @@ struct ingot_node {
     ingot_node *previous, *next_dead;
     bool is_dead;
     uint64_t serial;
-    uint64_t selected;   /* by the batch with this number */
-    int64_t eager_bytes; /* the tape's, just after it was recorded */
-    ingot_link *links;   /* by use */
+    int64_t profiled_call; /* that recorded it: see observe/profile.h */
+    uint64_t selected;     /* by the batch with this number */
+    int64_t eager_bytes;   /* the tape's, just after it was recorded */
+    ingot_link *links;     /* by use */
 };
 
 /* With an arena, these two allocate in it, and the result is never freed by itself. */

@@ -101,6 +101,26 @@ static void add_to_name(const ingot_planner *planner, const ingot_task *task, in
     name->ops[name->count++] = op;
 }
 
+/* Returns how many there are. `out` may be NULL. */
+static int list_sources(const ingot_planner *planner, const ingot_group *group, int *out)
+{
+    int count = 0;
+    for (const ingot_task *member = group->members; member; member = member->next_member) {
+        const ingot_task *task = member;
+        for (int depth = 0; task && depth <= NAMED_OPS; depth++, count++, task = task->inlined)
+            if (out)
+                out[count] = ingot_whole_of(planner, task->node);
+    }
+    return count;
+}
+
+static void note_sources(ingot_planner *planner, const ingot_group *group)
+{
+    size_t count = (size_t)list_sources(planner, group, NULL);
+    int *nodes = ingot_planner_alloc(planner, &planner->plan->arena, count, sizeof *nodes);
+    planner->sources = (ingot_node_list){nodes, list_sources(planner, group, nodes)};
+}
+
 enum { PART_OF_A_GROUP = -1 };
 
 static void assemble_group(ingot_planner *planner, ingot_group *group, int turn);
@@ -119,6 +139,7 @@ static void assemble_one_by_one(ingot_planner *planner, ingot_group *group)
 
 static void assemble_group(ingot_planner *planner, ingot_group *group, int turn)
 {
+    note_sources(planner, group);
     if (group->members->is_opaque) {
         ingot_emit_opaque(planner, group->members);
         return;

@@ -42,6 +42,7 @@ static ingot_step *add_step(ingot_planner *planner, ingot_kind kind, const ingot
                          .use_count = draft->use_count,
                          .uses = uses,
                          .slots = slots,
+                         .sources = planner->sources,
                          .node = INGOT_NO_NODE};
     memcpy(step->sizes, draft->box.sizes, sizeof step->sizes);
     return step;

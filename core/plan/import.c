@@ -33,14 +33,14 @@ static void add_node(ingot_planner *planner, ingot_batch *batch, ingot_node *nod
     batch->nodes[batch->node_count++] = node;
 }
 
-static void add_parts(ingot_planner *planner, ingot_batch *batch, decomposition parts)
+static void add_parts(ingot_planner *planner, ingot_batch *batch, decomposition parts, int whole)
 {
     for (const ingot_buffer *buffer = parts.temporaries; buffer; buffer = buffer->next_created)
         batch->slots[buffer->slot] = (ingot_slot){.bytes = buffer->bytes};
     for (ingot_node *node = parts.nodes; node; node = node->next) {
         for (ingot_use *use = node->uses; use < node->uses + node->use_count; use++)
             use->slot = use->buffer ? use->buffer->slot : INGOT_NO_SLOT;
-        add_node(planner, batch, node, INGOT_NO_NODE);
+        add_node(planner, batch, node, ~whole);
     }
 }
 
@@ -69,7 +69,7 @@ static void expand(ingot_planner *planner, const bool *decomposed)
     batch->node_count = 0;
     for (int n = 0; n < given->node_count; n++) {
         if (parts[n].nodes)
-            add_parts(planner, batch, parts[n]);
+            add_parts(planner, batch, parts[n], n);
         else
             add_node(planner, batch, given->nodes[n], n);
     }

@@ -22,6 +22,12 @@ typedef struct {
     ingot_scalar value;
 } ingot_param_source;
 
+/* Numbers in the batch. */
+typedef struct {
+    int *nodes;
+    int count;
+} ingot_node_list;
+
 /* One kernel or one routine. */
 typedef struct {
     ingot_kind kind;
@@ -36,6 +42,7 @@ typedef struct {
     uint64_t updated;     /* or reads them too */
     int64_t bytes_read, bytes_written;
     ingot_cost cost;
+    ingot_node_list sources; /* the nodes whose work it does, for a profile; never empty */
 
     int node;                /* of a routine: the one that has its call, or INGOT_NO_NODE */
     int64_t epilogue_points; /* how many the next step must have to run inside it, or 0 */

@@ -85,7 +85,8 @@ typedef struct {
 typedef struct {
     const ingot_batch *batch; /* the import puts decompositions in the place of their nodes */
     const bool *decomposed;
-    int *origins; /* see ingot_origin_of */
+    int *origins; /* by node; for a part, the complement of the whole's. See ingot_origin_of */
+    ingot_node_list sources; /* of the steps that are being added */
     ingot_caps caps;
     ingot_plan *plan;
     int step_capacity, slot_capacity;
@@ -109,7 +110,15 @@ typedef struct {
 /* A node's number in the batch that was given, or INGOT_NO_NODE for part of a decomposition. */
 static inline int ingot_origin_of(const ingot_planner *planner, int node)
 {
-    return planner->origins ? planner->origins[node] : node;
+    int origin = planner->origins ? planner->origins[node] : node;
+    return origin < 0 ? INGOT_NO_NODE : origin;
+}
+
+/* The same, but for a part it is the node that was decomposed. */
+static inline int ingot_whole_of(const ingot_planner *planner, int node)
+{
+    int origin = planner->origins ? planner->origins[node] : node;
+    return origin < 0 ? ~origin : origin;
 }
 
 /* From the next attempt on, the node's group may span no more positions than this. */

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/runtime.h"
+#include "observe/profile.h"
 #include "tape/checks.h"
 
 /* Past this many partial writes in a row, a value is taken to be needed. */
@@ -169,6 +170,8 @@ static void chain(ingot_node *node, int u)
 void ingot_tape_append(ingot_node *node)
 {
     node->serial = ++ingot_tape.serial;
+    if (ingot_debugging(INGOT_PROFILED))
+        node->profiled_call = ingot_profile_latest_call();
     node->previous = ingot_tape.last;
     node->next = NULL;
     *(ingot_tape.last ? &ingot_tape.last->next : &ingot_tape.first) = node;

@@ -2,12 +2,14 @@
 
 import sys
 import threading
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 from torch_ingot._errors import SetupError
 from torch_ingot._torch_version import changes_reported, require_supported_torch
 
-__all__ = ["SetupError", "redirect", "register"]
+__all__ = ["SetupError", "redirect", "register", "report"]
 __version__ = "0.2.0"
 
 _registering = threading.RLock()
@@ -34,6 +36,17 @@ def redirect() -> None:
             from torch_ingot._redirect import install
 
             install()
+
+
+def report() -> AbstractContextManager[dict[str, Any]]:
+    """Print at the end of a `with` block where its time went, as `ingot run --report` does.
+
+    The dictionary that it gives is then filled with what `--report-json` would write.
+    """
+    register()
+    from torch_ingot._tools.block import reported
+
+    return reported()
 
 
 def _is_command() -> bool:

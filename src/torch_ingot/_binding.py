@@ -92,6 +92,16 @@ def find_lines_outside(folders: list[str]) -> None:
     _library().ingot_torch_find_lines_outside(names, len(names))
 
 
+def present_line() -> _native.Line:
+    line = _native.Line()
+    _library().ingot_torch_locate_line(ctypes.byref(line))
+    return line
+
+
+def mark_profile(*, is_on: bool) -> None:
+    _library().ingot_torch_mark_profile(ctypes.c_bool(is_on))
+
+
 def start_observing(trace: str | None, title: str) -> None:
     _library().ingot_torch_start_observing(trace and os.fsencode(trace), _utf8(title))
 
@@ -111,6 +121,10 @@ def finish_verifying() -> tuple[int, int, str]:
     finish.restype = ctypes.c_char_p
     finding = finish(counts).decode(errors="replace")
     return counts[0], counts[1], finding
+
+
+def forget_verified() -> None:
+    _library().ingot_torch_forget_verified()
 
 
 def _utf8(text: str) -> bytes:

@@ -110,6 +110,11 @@ def own_parameters(module: torch.nn.Module) -> dict[str, Any]:
     return vars(module).get("_parameters", {})  # type: ignore[no-any-return]
 
 
+# Profiling
+
+start_profiler = Replaceable("_start_trace", torch.autograd.profiler.profile)
+parse_profile = Replaceable("_parse_kineto_results", torch.autograd.profiler.profile)
+
 # Collectives
 
 leaves: Callable[..., Any] = _pytree.tree_leaves

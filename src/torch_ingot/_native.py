@@ -11,7 +11,7 @@ from torch_ingot._errors import SetupError
 LIB = Path(__file__).with_name("lib")
 ON_MACOS = sys.platform == "darwin"
 SUFFIX = "dylib" if ON_MACOS else "so"
-ENGINE_COUNT = 3
+ENGINE_COUNT, MAX_RANK = 3, 8
 PATH_MAX, CACHE_ROOTS = 1024, 3  # from base/settings.h
 
 
@@ -35,6 +35,17 @@ class _Stats(ctypes.Structure):
         ("kernels_refused", ctypes.c_int64),
         ("waits", ctypes.c_int64),
         ("multiply_adds", ctypes.c_double * ENGINE_COUNT),
+    )
+
+
+class Line(ctypes.Structure):
+    """ingot_line, from ingot.h."""
+
+    _fields_ = (
+        ("file", ctypes.c_char * 1024),
+        ("own_file", ctypes.c_char * 1024),
+        ("number", ctypes.c_int),
+        ("own_number", ctypes.c_int),
     )
 
 

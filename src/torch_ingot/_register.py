@@ -17,6 +17,7 @@ from torch_ingot import (
     _internals,
     _late_open,
     _modes,
+    _profiler,
     _random,
     _sharing,
     _tools,
@@ -46,6 +47,7 @@ def register_device() -> None:
         from torch_ingot import _distributed
 
         _distributed.install()
+    _profiler.install()
     if _tools.requested():
         from torch_ingot._tools import session
 

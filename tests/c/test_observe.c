@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/cache.h"
-#include "observe/tally.h"
+#include "observe/profile.h"
 #include "programs.h"
 
 static char trace_path[] = "/tmp/ingot-trace-XXXXXX";
@@ -26,11 +26,11 @@ static void run_two_flushes(void)
     drop(x);
 }
 
-static int64_t count_of(ingot_event event, int detail)
+static int64_t count_of(const ingot_tally *tallies, ingot_event event, int line)
 {
     int64_t count = 0;
-    for (const ingot_tally *t = ingot_tally_after(NULL); t; t = ingot_tally_after(t))
-        count += t->event == event && t->detail == detail ? t->count : 0;
+    for (const ingot_tally *t = tallies; t; t = t->older)
+        count += t->event == event && t->line == line ? t->count : 0;
     return count;
 }
 
@@ -56,9 +56,11 @@ static void test_events_are_counted_only_while_observed(void)
         ingot_observe_line(INGOT_EVENT_ELEMENT_READ);
         ingot_observe_stop();
         run_two_flushes();
-        CHECK(count_of(INGOT_EVENT_KERNEL, INGOT_ENGINE_CPU) == 2);
-        CHECK(count_of(INGOT_EVENT_FORCED_FLUSH, 7) == 2);
-        CHECK(count_of(INGOT_EVENT_ELEMENT_READ, 7) == 1);
+        ingot_tally *tallies = ingot_observe_take();
+        CHECK(count_of(tallies, INGOT_EVENT_KERNEL, 0) == 2);
+        CHECK(count_of(tallies, INGOT_EVENT_FORCED_FLUSH, 7) == 2);
+        CHECK(count_of(tallies, INGOT_EVENT_ELEMENT_READ, 7) == 1);
+        ingot_tallies_free(tallies);
         CHECK(count_in_trace("\"name\":\"\\u0022quoted\\u0022.py:7\"") == 2 * round);
         CHECK(count_in_trace("[") == 1);
     }
@@ -72,7 +74,7 @@ static void test_a_failed_allocation_costs_only_events(void)
         ingot_observe_start(locate, trace_path, "title");
         int before = count_in_trace("\"sort\"");
         ingot_alloc_fail_at(n);
-        ingot_fallback_end("sort", ingot_fallback_begin());
+        ingot_fallback_end("sort float32 [3]", ingot_fallback_begin());
         ingot_observe_stop();
         left = ingot_alloc_fail_at(0);
         int written = count_in_trace("\"sort\"");
@@ -95,19 +97,47 @@ static void test_a_full_disk_leaves_a_whole_trace(void)
     ingot_observe_stop();
     CHECK(setrlimit(RLIMIT_FSIZE, &usual) == 0);
     CHECK(count_in_trace("\"ph\"") == before);
-    CHECK(count_of(INGOT_EVENT_FLUSH, 0) == 2);
+    ingot_tally *tallies = ingot_observe_take();
+    CHECK(count_of(tallies, INGOT_EVENT_FLUSH, 0) == 2);
+    ingot_tallies_free(tallies);
     stop_ingot();
 }
 
 static void test_the_tallies_are_bounded(void)
 {
     enum { LINES = 70000 };
-    ingot_tallies_clear();
-    for (int line = 1; line <= LINES; line++)
-        ingot_tally_of(INGOT_EVENT_ELEMENT_READ, "generated.py", line)->count++;
-    CHECK(ingot_tally_of(INGOT_EVENT_ELEMENT_READ, "generated.py", 1)->count == 1);
-    CHECK(count_of(INGOT_EVENT_ELEMENT_READ, 0) == LINES - (1 << 16));
-    ingot_tallies_clear();
+    ingot_line line = {.file = "generated.py"};
+    for (line.number = 1; line.number <= LINES; line.number++)
+        ingot_tally_of(INGOT_EVENT_ELEMENT_READ, "", 0, &line)->count++;
+    line.number = 1;
+    CHECK(ingot_tally_of(INGOT_EVENT_ELEMENT_READ, "", 0, &line)->count == 1);
+    ingot_tally *tallies = ingot_tallies_detach();
+    CHECK(count_of(tallies, INGOT_EVENT_ELEMENT_READ, 0) == LINES - (1 << 16));
+    ingot_tallies_free(tallies);
+}
+
+/* The second round replays the first one's plan. */
+static void test_a_profile_names_the_calls_in_each_kernel(void)
+{
+    start_ingot(NULL, NULL);
+    ingot_tensor x = noise(1, SHAPE(5, 3));
+    floats(x);
+    for (int round = 0; round < 2; round++) {
+        ingot_profile_start();
+        int64_t cheap = ingot_profile_call();
+        unary_into(x, INGOT_NEG, x);
+        int64_t costly = ingot_profile_call();
+        floats(unary_into(x, INGOT_EXP, x));
+        ingot_profiled_launch *launch = ingot_profile_stop();
+        CHECK(launch && !launch->next && launch->share_count == 2 && launch->start >= 0);
+        CHECK(launch->shares[0].call == cheap && launch->shares[1].call == costly);
+        CHECK(launch->shares[0].cost < launch->shares[1].cost);
+        ingot_profile_free(launch);
+        run_two_flushes();
+        CHECK(!ingot_profile_stop());
+    }
+    drop(x);
+    stop_ingot();
 }
 
 static void test_what_counts_as_a_difference(void)
@@ -149,6 +179,7 @@ int main(void)
     test_a_failed_allocation_costs_only_events();
     test_a_full_disk_leaves_a_whole_trace();
     test_the_tallies_are_bounded();
+    test_a_profile_names_the_calls_in_each_kernel();
     test_what_counts_as_a_difference();
     unlink(trace_path);
     return 0;

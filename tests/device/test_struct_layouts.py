@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from torch_ingot import _native
-from torch_ingot._tools import engine_checks, report, top
+from torch_ingot import _native, _profiler
+from torch_ingot._tools import engine_checks, recording, top
 
 ROOT = Path(__file__).parents[2]
 MIRRORS = [
     mirror
-    for module in (_native, engine_checks, report, top)
+    for module in (_native, _profiler, engine_checks, recording, top)
     for mirror in vars(module).values()
     if isinstance(mirror, type) and issubclass(mirror, ctypes.Structure)
 ]
@@ -50,9 +50,9 @@ def test_each_field_has_its_offset_and_size(evaluate, mirror):
     struct, header = re.fullmatch(r"(\w+), from (\S+)\.", mirror.__doc__).groups()
     expected = {f"sizeof({struct})": ctypes.sizeof(mirror)}
     for name, kind in mirror._fields_:
-        field, member = getattr(mirror, name), name.removeprefix("raw_")
-        value = f"(({struct} *)0)->{member}"
-        expected[f"offsetof({struct}, {member})"] = field.offset
+        field = getattr(mirror, name)
+        value = f"(({struct} *)0)->{name}"
+        expected[f"offsetof({struct}, {name})"] = field.offset
         expected[f"sizeof {value}"] = field.size
         is_double = ctypes.c_double in {kind, kind._type_}
         expected[f"_Generic({value}, double: 1, double *: 1, default: 0)"] = is_double
@@ -60,7 +60,7 @@ def test_each_field_has_its_offset_and_size(evaluate, mirror):
 
 
 def test_constants(evaluate):
-    expected = {f"INGOT_EVENT_{event.name}": event.value for event in report._Event}
+    expected = {f"INGOT_EVENT_{event.name}": event.value for event in recording.Event}
     expected |= {
         "INGOT_CACHE_ROOTS": _native.CACHE_ROOTS,
         "INGOT_ENGINE_COUNT": _native.ENGINE_COUNT,

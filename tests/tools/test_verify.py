@@ -109,3 +109,28 @@ def test_the_op_that_makes_a_nan_is_named_and_a_caught_finding_still_fails(ingot
     assert "aten::exp was given NaN" in run.stderr
     assert run.stderr.endswith(f"ingot: {in_backward}\n")
     assert run.returncode == 1
+
+
+def test_only_what_was_checked_is_called_fine(ingot):
+    program = """
+        import multiprocessing, torch
+
+        def in_a_child(work):
+            child = multiprocessing.get_context("fork").Process(target=work)
+            child.start()
+            child.join()
+
+        x = torch.arange(4.0, device="cuda").view(2, 2).sin()
+        in_a_child(lambda: None)
+        in_a_child(lambda: torch.rand(3, device="cuda"))
+        in_a_child(lambda: torch.rand(3, device="cuda").cos())
+        raise ValueError
+    """
+    ingot.write("little.py", program)
+    run = ingot("run", "--verify", "little.py", INGOT_RANDOM="device")
+    verdicts = [line for line in run.stderr.splitlines() if line.startswith("ingot: --verify")]
+    starts = ("nothing: its 1 op could not", "only 1 of 2 ops", "2 ops, which agreed, before")
+    for verdict, start in zip(verdicts, starts, strict=True):
+        assert verdict.startswith(f"ingot: --verify checked {start}")
+    on_the_cpu = ingot("run", "--verify", "-c", "import torch; torch.ones(3).sum()")
+    assert on_the_cpu.stderr.startswith("ingot: --verify checked nothing: this process recorded")

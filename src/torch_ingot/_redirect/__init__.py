@@ -13,6 +13,7 @@ from torch_ingot._redirect import (
     legacy_types,
     lightning,
     mps,
+    profiler,
     safetensors,
     tensors,
     torchscript,
@@ -23,6 +24,7 @@ from torch_ingot._redirect import (
 def install() -> None:
     for part in (tensors, legacy_types, cuda, mps, amp, checkpoints, distributed, torchscript):
         part.patch()
+    profiler.patch()
     for library in (compiler, lightning, safetensors):
         for module, patch in library.PATCHES.items():
             after_import(module, patch)

@@ -1,10 +1,13 @@
-"""What a report's figures suggest that the user should change."""
+"""What a report's figures suggest that the user should change.
+
+Nobody should have to edit an installed package, so a line in one gets other advice.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 from torch_ingot import _settings, _tools
-from torch_ingot._tools.text import counted, duration, place
+from torch_ingot._tools.text import counted, duration, package, places
 
 # Below these, changing the program would gain too little to be worth a word.
 _MANY = 200
@@ -32,16 +35,26 @@ def advise(summary: dict[str, Any]) -> list[str]:
     return [sentence for rule in rules for sentence in rule(summary)]
 
 
+def _remedy(where: dict[str, Any], for_own_code: str, for_a_package: str) -> str:
+    if not (name := package(where)):
+        return for_own_code
+    return f"that is inside {name}, so {for_a_package.format(name)}"
+
+
 def _anomaly_mode(summary: dict[str, Any]) -> Iterator[str]:
     checks = sum(row["anomaly_checks"] for row in summary["lines"])
-    if checks or summary["anomaly_mode"]:
-        origin = f", from {place(summary['anomaly_mode'])}" if summary["anomaly_mode"] else ""
-        cost = f" It made {counted(checks, 'check')}." if checks else ""
-        yield (
-            f"anomaly mode is on{origin}: it reads every gradient as it is made, so the backward "
-            f"pass cannot fuse.{cost} Turn it off; `ingot run --verify=nan` finds a NaN when "
-            "there is one."
-        )
+    where = summary["anomaly_mode"]
+    if not (checks or where):
+        return
+    origin = f", from {places(where)}" if where else ""
+    cost = f" It made {counted(checks, 'check')}." if checks else ""
+    remedy = "Turn it off"
+    if where and (name := package(where)):
+        remedy += f" with {name}'s option for it, or with `torch.set_anomaly_enabled(False)` later"
+    yield (
+        f"anomaly mode is on{origin}: it reads every gradient as it is made, so the backward pass "
+        f"cannot fuse.{cost} {remedy}; `ingot run --verify=nan` finds a NaN when there is one."
+    )
 
 
 def _reads_in_a_loop(row: dict[str, Any]) -> bool:
@@ -50,10 +63,12 @@ def _reads_in_a_loop(row: dict[str, Any]) -> bool:
 
 def _element_loops(summary: dict[str, Any]) -> Iterator[str]:
     for row in [row for row in summary["lines"] if _reads_in_a_loop(row)][:_MOST_LINES]:
-        yield (
-            f"{place(row)} read {row['element_reads']:,} single elements: use `.tolist()` on the "
-            "whole tensor, once, and loop over that."
+        remedy = _remedy(
+            row,
+            "use `.tolist()` on the whole tensor, once, and loop over that",
+            "give it a list, an array or a CPU tensor if it takes one, or call it less often",
         )
+        yield f"{places(row)} read {row['element_reads']:,} single elements: {remedy}."
 
 
 def _short_flushes(summary: dict[str, Any]) -> Iterator[str]:
@@ -78,8 +93,11 @@ def _short_flushes(summary: dict[str, Any]) -> Iterator[str]:
         if worst["element_reads"]
         else "keep boolean masks, `nonzero`, `.cpu()` and fallback ops out of inner loops"
     )
+    remedy = _remedy(
+        worst, remedy, "use larger batches, and have {} log, evaluate or check values less often"
+    )
     yield (
-        f"{place(worst)} {reads}forced {worst['flushes']:,} flushes{more}, which leaves little to "
+        f"{places(worst)} {reads}forced {worst['flushes']:,} flushes{more}, which leaves little to "
         f"fuse: {remedy}."
     )
 
@@ -110,11 +128,29 @@ def _draws(summary: dict[str, Any]) -> Iterator[str]:
 
 def _fallback(summary: dict[str, Any]) -> Iterator[str]:
     for row in summary["fallback"]:
-        if _is_large(row["seconds"], summary["seconds"]) and not _could_be_recorded(row):
-            yield (
-                f"{row['op']} took {duration(row['seconds'])} in PyTorch's own CPU kernel, which "
-                "neither fuses nor uses a GPU."
-            )
+        if not _is_large(row["seconds"], summary["seconds"]) or _could_be_recorded(row):
+            continue
+        worst = row["lines"][0]
+        most = "most of it " if row["lines"][1:] else ""
+        arguments = f", on {worst['arguments']}" if worst["arguments"] else ""
+        yield (
+            f"{row['op']} took {duration(row['seconds'])} in PyTorch's own CPU kernel, which "
+            f"neither fuses nor uses a GPU, {most}at {places(worst)}{arguments}: "
+            f"{_fallback_remedy(row['op'], worst)}."
+        )
+
+
+def _fallback_remedy(op: str, where: dict[str, Any]) -> str:
+    if "sparse_" in where["arguments"]:
+        remedy = "convert the sparse tensor once, with `.to_dense()` if it is not very sparse"
+        if "sparse_coo" in where["arguments"] and op.partition(".")[0].endswith(("mm", "mv")):
+            remedy += ", or else with `.to_sparse_csr()`, which suits products better"
+        return _remedy(where, remedy, f"before you give it to {{}}, {remedy}")
+    return _remedy(
+        where,
+        "call it less often or on less data, and outside the loop if its arguments do not change",
+        "look for an option of {} that does this less often, or on less data",
+    )
 
 
 def _memory(summary: dict[str, Any]) -> Iterator[str]:

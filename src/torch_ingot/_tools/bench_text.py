@@ -62,4 +62,6 @@ def _verdict(sides: list[Side]) -> str:
     statuses = [result.status for side in sides[1:] for result in side.results.values()]
     if "wrong" in statuses:
         return f"{counted(statuses.count('wrong'), 'result')} DIFFERED from stock cpu's."
+    if "ok" not in statuses:
+        return "No result could be checked against stock cpu's."
     return f"{counted(statuses.count('ok'), 'result')} agreed with stock cpu's, and none differed."

@@ -1,90 +1,44 @@
-"""Turns libingot's tallies into the report, which is plain data."""
+"""Turns a recording into the report, which is plain data."""
 
-import ctypes
-import enum
 import linecache
 import os
-from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any
 
 from torch_ingot import _native
 from torch_ingot._tools import advice
+from torch_ingot._tools.recording import Event, Key, Place, Recording, Total
 
-_MAX_RANK = 8
-
-
-class Line(TypedDict):
-    file: str
-    line: int
-
-
-class _Event(enum.IntEnum):
-    """ingot_event, from ingot.h."""
-
-    KERNEL = 0
-    FALLBACK = 1
-    FLUSH = 2
-    FORCED_FLUSH = 3
-    ELEMENT_READ = 4
-    ANOMALY_CHECK = 5
-
-
-class _Tally(ctypes.Structure):
-    """ingot_tally, from observe/tally.h."""
-
-    _fields_ = (
-        ("event", ctypes.c_int),
-        ("detail", ctypes.c_int),
-        ("raw_name", ctypes.c_char_p),
-        ("count", ctypes.c_int64),
-        ("bytes", ctypes.c_int64),
-        ("seconds", ctypes.c_double),
-        ("longest_seconds", ctypes.c_double),
-        ("rank", ctypes.c_int64),
-        ("sizes", ctypes.c_int64 * _MAX_RANK),
-    )
-
-    @property
-    def name(self) -> str:
-        return str(self.raw_name.decode(errors="replace"))
-
-
-_LINE_COUNTS = {
-    _Event.FORCED_FLUSH: "flushes",
-    _Event.ELEMENT_READ: "element_reads",
-    _Event.ANOMALY_CHECK: "anomaly_checks",
+_LINE_COUNTS: dict[int, str] = {
+    Event.FORCED_FLUSH: "flushes",
+    Event.ELEMENT_READ: "element_reads",
+    Event.ANOMALY_CHECK: "anomaly_checks",
 }
 
+_Totals = list[tuple[Key, Total]]
 
-def gather(
-    command: str, seconds: float, counters_before: dict[str, Any], anomaly_mode: Line | None
-) -> dict[str, Any]:
-    """Call once observing has stopped."""
-    tallies = sorted(_tallies(), key=lambda tally: -tally.seconds)
-    counters = _native.counters()
-    kernels = [_kernel(tally) for tally in tallies if tally.event == _Event.KERNEL]
-    flushes = [tally for tally in tallies if tally.event == _Event.FLUSH]
+
+def gather(recording: Recording) -> dict[str, Any]:
+    """Stops the recording."""
+    recording.stop()
+    totals = sorted(recording.totals.items(), key=lambda item: -item[1].seconds)
+    counters, before = _native.counters(), recording.counters
+    kernels = [_kernel(key, total) for key, total in totals if key.event == Event.KERNEL]
+    flushes = next((total for key, total in totals if key.event == Event.FLUSH), Total())
     summary = {
         "pid": os.getpid(),
-        "command": command,
-        "seconds": seconds,
-        "ops_recorded": counters["ops_recorded"] - counters_before["ops_recorded"],
-        "compiles": counters["compiles"] - counters_before["compiles"],
-        "flushes": sum(tally.count for tally in flushes),
-        "planning_seconds": max(
-            sum(tally.seconds for tally in flushes) - sum(row["seconds"] for row in kernels), 0
-        ),
-        "peak_memory_bytes": max([counters["peak_bytes_allocated"], *(t.bytes for t in flushes)]),
+        "command": recording.title,
+        "seconds": recording.seconds,
+        "ops_recorded": counters["ops_recorded"] - before["ops_recorded"],
+        "compiles": counters["compiles"] - before["compiles"],
+        "flushes": flushes.count,
+        "planning_seconds": max(flushes.seconds - sum(row["seconds"] for row in kernels), 0),
+        "peak_memory_bytes": flushes.bytes,
         "memory_limit_bytes": _native.memory_limit(),
         "engines": _engines(kernels),
         "kernels": kernels,
-        "fallback": [
-            {"op": tally.name, "calls": tally.count, "seconds": tally.seconds}
-            for tally in tallies
-            if tally.event == _Event.FALLBACK
-        ],
-        "lines": _lines(tallies),
-        "anomaly_mode": anomaly_mode,
+        "fallback": _fallback(totals),
+        "lines": _lines(totals),
+        "anomaly_mode": recording.anomaly_mode and _line(recording.anomaly_mode),
     }
     return {**summary, "advice": advice.advise(summary)}
 
@@ -93,22 +47,14 @@ def saw_work(summary: dict[str, Any]) -> bool:
     return any(summary[part] for part in ("ops_recorded", "kernels", "fallback", "lines"))
 
 
-def _tallies() -> Iterator[_Tally]:
-    after = _native.core().ingot_tally_after
-    after.restype = ctypes.POINTER(_Tally)
-    tally = None
-    while tally := after(tally):
-        yield tally.contents
-
-
-def _kernel(tally: _Tally) -> dict[str, Any]:
+def _kernel(key: Key, total: Total) -> dict[str, Any]:
     return {
-        "ops": tally.name.split("+"),
-        "engine": _native.engine_names()[tally.detail],
-        "launches": tally.count,
-        "seconds": tally.seconds,
-        "bytes": tally.bytes,
-        "sizes": tally.sizes[: tally.rank],
+        "ops": key.name.split("+"),
+        "engine": _native.engine_names()[key.engine],
+        "launches": total.count,
+        "seconds": total.seconds,
+        "bytes": total.bytes,
+        "sizes": total.sizes,
     }
 
 
@@ -121,21 +67,33 @@ def _engines(kernels: list[dict[str, Any]]) -> dict[str, dict[str, float]]:
     return engines
 
 
-def _lines(tallies: list[_Tally]) -> list[dict[str, Any]]:
-    lines: dict[tuple[str, int], dict[str, Any]] = {}
-    for tally in tallies:
-        if tally.event in _LINE_COUNTS:
-            row = lines.setdefault((tally.name, tally.detail), _new_line(tally.name, tally.detail))
-            row[_LINE_COUNTS[tally.event]] += tally.count
-            row["flush_seconds"] += tally.seconds
+def _fallback(totals: _Totals) -> list[dict[str, Any]]:
+    ops: dict[str, dict[str, Any]] = {}
+    for key, total in totals:
+        if key.event == Event.FALLBACK:
+            row = ops.setdefault(key.name, {"op": key.name, "calls": 0, "seconds": 0, "lines": []})
+            row["calls"] += total.count
+            row["seconds"] += total.seconds
+            figures = {"calls": total.count, "seconds": total.seconds, "arguments": total.arguments}
+            row["lines"].append(_line(key.place) | figures)
+    return sorted(ops.values(), key=lambda row: -row["seconds"])
+
+
+def _lines(totals: _Totals) -> list[dict[str, Any]]:
+    lines: dict[Place, dict[str, Any]] = {}
+    nothing = {**dict.fromkeys(_LINE_COUNTS.values(), 0), "flush_seconds": 0.0}
+    for key, total in totals:
+        if key.event in _LINE_COUNTS:
+            row = lines.setdefault(key.place, _line(key.place) | nothing)
+            row[_LINE_COUNTS[key.event]] += total.count
+            row["flush_seconds"] += total.seconds
     return sorted(lines.values(), key=lambda row: -max(row["flushes"], row["element_reads"]))
 
 
-def _new_line(file: str, number: int) -> dict[str, Any]:
+def _line(place: Place) -> dict[str, Any]:
     return {
-        "file": file,
-        "line": number,
-        "source": linecache.getline(file, number).strip(),
-        **dict.fromkeys(_LINE_COUNTS.values(), 0),
-        "flush_seconds": 0.0,
+        "file": place.file,
+        "line": place.line,
+        "source": linecache.getline(place.file, place.line).strip(),
+        "called_from": {"file": place.own_file, "line": place.own_line} if place.own_file else None,
     }

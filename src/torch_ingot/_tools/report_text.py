@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from torch_ingot._tools.report import saw_work
-from torch_ingot._tools.text import counted, duration, place, printable, size, table
+from torch_ingot._tools.text import counted, duration, place, places, printable, size, table
 
 _MOST_ROWS = 6
 _WIDTH_OF_A_FILE, _NARROWEST, _WIDEST = 100, 60, 140
@@ -16,7 +16,7 @@ def render(summary: dict[str, Any]) -> str:
     width = _width()
     title = _cut(f"ingot report for process {summary['pid']}: {summary['command']}", width)
     if not saw_work(summary):
-        return f"{title}\n  Nothing ran on ingot: the program kept its tensors on the CPU."
+        return f"{title}\n  Nothing ran on ingot: no op was given a tensor on the device."
     lines = ["", title, *_wrapped(_totals(summary), width, "  ", "  ")]
     for section in (_time, _kernels, _fallback, _lines):
         rows = section(summary)
@@ -98,11 +98,20 @@ def _kernels(summary: dict[str, Any]) -> list[str]:
 
 
 def _fallback(summary: dict[str, Any]) -> list[str]:
+    """A row for each op and line, with the arguments of its slowest call under it."""
+    calls = [(row["op"], line) for row in summary["fallback"] for line in row["lines"]]
+    calls.sort(key=lambda call: -call[1]["seconds"])
     rows = [
-        [duration(row["seconds"]).rjust(8), f"{row['calls']:,}", row["op"]]
-        for row in summary["fallback"]
+        [duration(line["seconds"]).rjust(8), f"{line['calls']:,}", f"{op}, at {places(line)}"]
+        for op, line in calls
     ]
-    return _section(["Fallback", "calls".rjust(8), "op, run by PyTorch's CPU kernel"], rows, "<><")
+    titles = ["Fallback", "calls".rjust(8), "op, run by PyTorch's CPU kernel"]
+    heading, *shown = _section(titles, rows, "<><")
+    indent = " " * (heading.index(titles[-1]) + 2)
+    lines = [heading]
+    for row, (_, line) in zip(shown, calls[:_MOST_ROWS], strict=False):
+        lines += [row, *_wrapped(line["arguments"], _width(), indent, indent)]
+    return lines + shown[_MOST_ROWS:]
 
 
 def _lines(summary: dict[str, Any]) -> list[str]:

@@ -1,38 +1,23 @@
 """Runs the tools that the settings ask for, from the device's registration to the exit."""
 
-import atexit
 import contextlib
 import fcntl
 import json
-import multiprocessing.util
+import multiprocessing
 import os
 import shlex
 import sys
-import sysconfig
-import time
-import traceback
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from torch_ingot import _binding, _native, _settings, _tools
-from torch_ingot._tools import report, report_text, text
-
-_LIBRARIES = [
-    str(Path(torch.__file__).parent),
-    str(Path(_tools.__file__).parents[1]),
-    sysconfig.get_path("stdlib"),
-]
+from torch_ingot import _binding, _settings, _tools
+from torch_ingot._tools import recording, report, report_text
+from torch_ingot._tools.exits import at_each_exit
+from torch_ingot._tools.text import counted
 
 
 def start() -> None:
-    _binding.find_lines_outside(_LIBRARIES)
-    session = _Session()
-    atexit.register(session.finish)
-    os.register_at_fork(after_in_child=session.begin)
-    # The children that multiprocessing forks skip atexit.
-    multiprocessing.util.register_after_fork(session, _Session.finish_with_child)
+    at_each_exit(_Session().finish)
 
 
 class _Session:
@@ -40,66 +25,54 @@ class _Session:
         self.prints_report = bool(_tools.setting(_tools.REPORT))
         self.report_file = _settings.path(_tools.REPORT_JSON)
         self.verifies = (_tools.setting(_tools.VERIFY) or "").lower()
-        self.command = shlex.join([Path(sys.orig_argv[0]).name, *sys.orig_argv[1:]])
-        self.anomaly_mode: report.Line | None = None
         self.first_pid = os.getpid()
-        self.begin()
+        self.recording = None
         trace = _settings.path(_tools.TRACE) or None
         if trace or self.prints_report or self.report_file:
-            _binding.start_observing(trace, self.command)
-            self._watch_anomaly_mode()
+            command = shlex.join([Path(sys.orig_argv[0]).name, *sys.orig_argv[1:]])
+            self.recording = recording.Recording(command, trace)
         if self.verifies:
+            recording.find_lines()
             _binding.start_verifying(stops_at_nan=self.verifies == "nan")
-
-    def begin(self) -> None:
-        self.started = time.monotonic()
-        self.counters = _native.counters()
-        self.is_finished = False
-
-    def finish_with_child(self) -> None:
-        multiprocessing.util.Finalize(None, self.finish, exitpriority=-1000)
+            os.register_at_fork(after_in_child=_binding.forget_verified)
 
     def finish(self) -> None:
-        if self.is_finished:
-            return
-        self.is_finished = True
         recorded, checked, finding = _binding.finish_verifying() if self.verifies else (0, 0, "")
-        _binding.stop_observing()
-        summary = report.gather(
-            self.command, time.monotonic() - self.started, self.counters, self.anomaly_mode
-        )
+        summary = self.recording and report.gather(self.recording)
         # Most workers never touch the device, and there may be hundreds.
         is_worker = os.getpid() != self.first_pid or multiprocessing.parent_process()
-        if is_worker and not finding and not report.saw_work(summary):
-            return
-        if self.report_file:
-            _add_to_file(self.report_file, summary)
-        if self.prints_report:
-            _say(report_text.render(summary))
+        if summary and (report.saw_work(summary) or not is_worker):
+            if self.report_file:
+                _add_to_file(self.report_file, summary)
+            if self.prints_report:
+                _say(report_text.render(summary))
         if finding and finding not in str(getattr(sys, "last_value", "")):
             _say(f"ingot: {finding}")
-        elif self.verifies and not finding:
-            share = f"{checked:,} of " if checked < recorded else ""
-            ops = text.counted(recorded, "op")
-            _say(f"ingot: --verify checked {share}{ops}, and found nothing wrong")
-
-    def _watch_anomaly_mode(self) -> None:
-        original = torch.set_anomaly_enabled
-
-        def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
-            if enabled and not self.anomaly_mode:
-                self.anomaly_mode = _callers_line()
-            original(enabled, check_nan)
-
-        torch.set_anomaly_enabled = set_anomaly_enabled
+        elif self.verifies and not finding and (recorded or not is_worker):
+            _say(f"ingot: --verify {verdict(recorded, checked, _has_failed())}")
 
 
-def _callers_line() -> report.Line:
-    ours = tuple(f"{folder}/" for folder in _LIBRARIES[:2])
-    for frame, number in traceback.walk_stack(sys._getframe()):
-        if not frame.f_code.co_filename.startswith(ours):
-            return {"file": frame.f_code.co_filename, "line": number}
-    return {"file": "", "line": 0}
+def _has_failed() -> bool:
+    """Whether an exception has ended the program. One at a prompt ends nothing."""
+    return hasattr(sys, "last_traceback") and not hasattr(sys, "ps1")
+
+
+def verdict(recorded: int, checked: int, has_failed: bool) -> str:
+    """On a process without a finding. It is called fine only if all of it was checked."""
+    ops = counted(recorded, "op")
+    why = "random draws, too large to copy, or without a result to compare"
+    if not recorded:
+        return (
+            "checked nothing: this process recorded no op on ingot. Its tensors stayed on the "
+            "CPU, or its ops all ran in PyTorch's own kernels"
+        )
+    if not checked:
+        return f"checked nothing: its {ops} could not be checked ({why})"
+    if checked < recorded:
+        return f"checked only {checked:,} of {ops}, which agreed. The rest could not be ({why})"
+    if has_failed:
+        return f"checked {ops}, which agreed, before the program was ended by an exception"
+    return f"checked {ops}, and found nothing wrong"
 
 
 def _say(message: str) -> None:

@@ -54,3 +54,14 @@ def place(where: Mapping[str, Any]) -> str:
     if len(file) > _LONGEST_PATH:
         file = "/".join(Path(file).parts[-2:])
     return f"{file}:{where['line']}"
+
+
+def places(where: Mapping[str, Any]) -> str:
+    """Its place, and that of the user's own line if it is in an installed package."""
+    return place(where) + (f" (from {place(own)})" if (own := where["called_from"]) else "")
+
+
+def package(where: Mapping[str, Any]) -> str:
+    """The installed package that holds the `file`, or ""."""
+    _, is_installed, inside = where["file"].rpartition("-packages/")
+    return str(inside.partition("/")[0].removesuffix(".py")) if is_installed else ""

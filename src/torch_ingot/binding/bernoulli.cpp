@@ -1,5 +1,6 @@
 // bernoulli.cpp: passes the CPU generator's state to libingot, and takes it back.
 #include "bernoulli.h"
+#include "observe.h"
 #include "storage.h"
 
 #include <ATen/ops/empty.h>
@@ -62,7 +63,7 @@ bool fill_with_mask(const at::Tensor &self, double p, const at::Generator &gener
     auto *out = reinterpret_cast<bool *>(map_storage(storage_of(mask), INGOT_OVERWRITE));
     const double start = ingot_fallback_begin();
     const bool drawn = draw(*generator.get<at::CPUGeneratorImpl>(), p, out, mask.numel());
-    ingot_fallback_end("bernoulli_.float", start);
+    ingot_fallback_end(start ? ("bernoulli_.float " + describe_tensor(self)).c_str() : "", start);
     if (drawn)
         self.copy_(mask);
     return drawn;

@@ -120,6 +120,11 @@ INGOT_API void ingot_torch_find_lines_outside(const char *const *folders, int co
     ingot::find_lines_outside({folders, folders + count});
 }
 
+INGOT_API void ingot_torch_locate_line(ingot_line *out)
+{
+    ingot::locate_line(out);
+}
+
 INGOT_API void ingot_torch_start_observing(const char *trace, const char *title)
 {
     ingot_observe_start(ingot::locate_line, trace, title);
@@ -132,6 +137,11 @@ INGOT_API void ingot_torch_stop_observing()
     ingot_observe_stop();
 }
 
+INGOT_API void ingot_torch_mark_profile(bool is_on)
+{
+    ingot::profiling = is_on;
+}
+
 INGOT_API void ingot_torch_start_verifying(bool stops_at_nan)
 {
     ingot::verify_mode = stops_at_nan ? ingot::Verify::nan : ingot::Verify::values;
@@ -142,6 +152,11 @@ INGOT_API const char *ingot_torch_finish_verifying(ingot::VerifiedCounts *counts
     const char *finding = ingot::finish_verifying().c_str();
     *counts = ingot::verified_counts();
     return finding;
+}
+
+INGOT_API void ingot_torch_forget_verified()
+{
+    ingot::forget_verified();
 }
 
 // Computes the storage, and gives what data_ptr() would, without exposing the buffer.

@@ -94,6 +94,11 @@ inline bool is_zero_tensor(const at::TensorBase &tensor)
     return tensor._is_zerotensor();
 }
 
+inline int64_t stored_count(const at::Tensor &sparse)
+{
+    return sparse._nnz();
+}
+
 inline void make_zero_tensor(const at::TensorBase &tensor)
 {
     tensor._set_zero(true);

@@ -3,6 +3,7 @@
 #include "fallback.h"
 #include "interrupt.h"
 #include "numbers.h"
+#include "observe.h"
 #include "operands.h"
 #include "registration.h"
 #include "storage.h"
@@ -254,6 +255,7 @@ bool Lowering::record(Stack &stack) const
         return false;
 
     ingot_outcome outcome;
+    note_recording();
     forget_interrupt();
     const auto count = static_cast<int>(values.size());
     if (was_interrupted(ingot_op_call(id, arguments.data(), count, &outcome))) [[unlikely]] {

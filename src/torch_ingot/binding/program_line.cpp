@@ -19,7 +19,7 @@ struct Libraries {
     std::vector<std::string> folders;
 };
 
-bool is_users(std::string_view file)
+bool is_outside_libraries(std::string_view file)
 {
     return !file.starts_with("<frozen ") &&
            std::ranges::none_of(immortal<Libraries>().folders, [&](const std::string &folder) {
@@ -28,20 +28,25 @@ bool is_users(std::string_view file)
            });
 }
 
+// Returns whether it is the user's own line, which ends the search.
 bool read_frame(PyObject *frame, ingot_line &out)
 {
     PyObject *code = PyFrame_GetCode(frame);
     PyObject *name = PyObject_GetAttrString(code, "co_filename");
     PyObject *bytes = name ? PyUnicode_AsEncodedString(name, "utf-8", "replace") : nullptr;
     const char *file = bytes ? PyBytes_AsString(bytes) : nullptr;
-    const bool found = file && is_users(file);
-    if (found) {
+    const bool counts = file && is_outside_libraries(file);
+    const bool is_own = counts && std::string_view(file).find("-packages/") == std::string::npos;
+    if (counts && !*out.file) {
         std::snprintf(out.file, sizeof out.file, "%s", file);
         out.number = PyFrame_GetLineNumber(frame);
+    } else if (is_own) {
+        std::snprintf(out.own_file, sizeof out.own_file, "%s", file);
+        out.own_number = PyFrame_GetLineNumber(frame);
     }
     for (PyObject *object : {bytes, name, code})
         Py_DecRef(object);
-    return found;
+    return is_own;
 }
 
 } // namespace

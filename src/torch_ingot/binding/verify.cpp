@@ -211,10 +211,12 @@ bool record_for_checking(int id, Stack &stack, c10::function_ref<bool()> record)
         return recorded = record();
     };
     const auto op = find_op(ingot_op_name(id));
-    if (!op || op->hasTag(at::Tag::nondeterministic_seeded))
-        return run();
-    std::optional<Call> call = capture(*op, stack, run);
-    if (recorded && !has_no_values(*op)) {
+    std::optional<Call> call;
+    if (op && !op->hasTag(at::Tag::nondeterministic_seeded))
+        call = capture(*op, stack, run);
+    else
+        run();
+    if (recorded && !(op && has_no_values(*op))) {
         const std::lock_guard lock(table_mutex());
         immortal<Verifier>().counts.recorded++;
     }
@@ -273,6 +275,16 @@ VerifiedCounts verified_counts()
 {
     const std::lock_guard lock(table_mutex());
     return immortal<Verifier>().counts;
+}
+
+void forget_verified()
+{
+    std::vector<Call> inherited; // freed without the lock
+    const std::lock_guard lock(table_mutex());
+    Verifier &verifier = immortal<Verifier>();
+    inherited.swap(verifier.unchecked);
+    verifier.unchecked_bytes = 0;
+    verifier.counts = {};
 }
 
 } // namespace ingot

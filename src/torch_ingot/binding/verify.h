@@ -44,4 +44,7 @@ struct VerifiedCounts {
 
 VerifiedCounts verified_counts();
 
+// For a forked child, which answers only for its own ops.
+void forget_verified();
+
 } // namespace ingot
