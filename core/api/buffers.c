@@ -66,6 +66,7 @@ static ingot_error *map(ingot_buffer *buffer, ingot_access access, bool expose, 
         err = ingot_checks_settle_with(buffer);
     err = err ? err : ingot_flush_buffer(buffer, access, data);
     ingot_timing_sweep();
+    buffer->mappings += !err;
     if (!err && expose)
         buffer->exposed = buffer->memory->exposed = true;
     ingot_unlock();
@@ -75,6 +76,13 @@ static ingot_error *map(ingot_buffer *buffer, ingot_access access, bool expose, 
 ingot_error *ingot_buffer_map(ingot_buffer *buffer, ingot_access access, void **data)
 {
     return map(buffer, access, false, data);
+}
+
+void ingot_buffer_unmap(ingot_buffer *buffer)
+{
+    ingot_lock();
+    buffer->mappings -= buffer->mappings > 0;
+    ingot_unlock();
 }
 
 bool ingot_buffer_is_busy(ingot_buffer *buffer)

@@ -55,14 +55,20 @@ typedef struct {
     bool (*has_passed)(ingot_engine *, ingot_fence);
     ingot_error *(*take_failure)(ingot_engine *); /* a lost result that no read has reported */
     void (*before_fork)(ingot_engine *);
+    /* Waits for its older work, if it can with the newer still running. After two calls it is idle. */
+    void (*catch_up)(ingot_engine *);
 
-    /* Seconds that it adds to a step for storing `bytes`; `updates` if the step also reads them. */
+    /* Seconds that it adds to a step for storing `bytes`; `updates` if it does so in place. */
     double (*price_store)(const ingot_engine *, double bytes, bool updates);
+
+    /* Whether it would have to copy the memory, or wait, before a job writes over it. */
+    bool (*needs_value)(ingot_engine *, const ingot_memory *, bool job_reads_it);
 
     /* For a memory whose `device` it is. */
     ingot_error *(*give_to_host)(ingot_memory *, ingot_access); /* may wait */
     ingot_location (*locate)(const ingot_memory *);
-    void (*discard)(ingot_memory *); /* nobody will read the contents */
+    /* No new job will read the contents. `is_held` if the block stays out of use for its sake. */
+    void (*discard)(ingot_memory *, bool is_held);
     bool (*recycle)(ingot_memory *); /* for a new owner; false if it must be destroyed instead */
     bool (*detach)(ingot_memory *);  /* false if the device may still touch the host's bytes */
 } ingot_device_vtable;

@@ -11,7 +11,7 @@ void ingot_limit_set(size_t total, double fraction)
     settings->memory_total = total;
     settings->memory_fraction = fraction;
     settings->memory_limit = (size_t)((double)total * fraction);
-    ingot_pool_trim_to((int64_t)settings->memory_limit);
+    ingot_pool_trim_to((int64_t)settings->memory_limit, true);
 }
 
 void ingot_limit_fit_gpu(size_t working_set)

@@ -13,7 +13,6 @@
 
 enum {
     POOL_SLACK = 24 << 20,
-    SHARE_FOR_STALLS = 8,
     MISSES_PER_GROWTH = 8, /* bytes that are carved or evicted before the pool may hold one more */
 };
 
@@ -24,21 +23,28 @@ static struct {
     int64_t most_allocated;
     int64_t eager_peak;
     int64_t missed;  /* bytes that were carved or evicted for want of a block of the right size */
-    int64_t stalled; /* of those, the bytes that a GPU had to finish with first */
     int64_t handed_out; /* to the host, since the program last needed those bytes itself */
-    int64_t beside_gpu; /* what the pool has grown by so that the host need not wait */
+    bool serves_gpu;
 } history;
 
+static bool is_frozen;
+
 /* The pool may hold a little more than the program has ever needed at once. A loop whose sizes keep
- * displacing each other earns it more, up to what eager execution holds. Waiting for a GPU costs
- * far more than new pages, so that earns room at once, and a little beyond. */
+ * displacing each other earns it more, up to what eager execution holds. Taking a block from a GPU
+ * costs far more than new pages, so there it has all that room from the start. */
 static int64_t ceiling_for(int64_t needed)
 {
-    int64_t most = ingot_greatest(history.most_allocated, needed);
+    int64_t most = ingot_greatest(history.most_allocated, needed + ingot_pool_held_bytes());
     int64_t spare = ingot_greatest(history.eager_peak - most, 0);
-    int64_t earned = ingot_least(history.missed / MISSES_PER_GROWTH, spare) +
-                     ingot_least(history.stalled, history.eager_peak / SHARE_FOR_STALLS);
-    return most + POOL_SLACK + ingot_least(earned + history.beside_gpu, most / 4);
+    int64_t earned = ingot_least(history.missed / MISSES_PER_GROWTH, spare);
+    return most + POOL_SLACK + (history.serves_gpu ? most / 4 : ingot_least(earned, most / 4));
+}
+
+bool ingot_memory_freeze_pool(bool frozen)
+{
+    bool was_frozen = is_frozen;
+    is_frozen = frozen;
+    return was_frozen;
 }
 
 void ingot_memory_note_eager_peak(int64_t bytes)
@@ -48,7 +54,7 @@ void ingot_memory_note_eager_peak(int64_t bytes)
 
 void ingot_memory_trim(void)
 {
-    ingot_pool_trim_to(0);
+    ingot_pool_trim_to(0, true);
     ingot_pages_trim();
     memset(&history, 0, sizeof history);
     history.most_allocated = ingot_rt.stats.bytes_allocated;
@@ -59,7 +65,7 @@ void ingot_memory_hand_out(size_t bytes)
     int64_t allocated = ingot_rt.stats.bytes_allocated;
     int64_t ceiling = ceiling_for(allocated);
     history.handed_out = bytes < (size_t)ceiling ? history.handed_out + (int64_t)bytes : ceiling;
-    ingot_pool_trim_to(ingot_greatest(ceiling - history.handed_out, allocated + POOL_SLACK));
+    ingot_pool_trim_to(ingot_greatest(ceiling - history.handed_out, allocated + POOL_SLACK), false);
 }
 
 static bool fits_limit(size_t bytes)
@@ -78,7 +84,8 @@ static int64_t most_reserved_before(size_t bytes)
 static void make_room(size_t bytes)
 {
     int64_t reserved = ingot_rt.stats.bytes_reserved;
-    ingot_pool_trim_to(most_reserved_before(bytes));
+    ingot_pool_trim_to(most_reserved_before(bytes), false);
+    ingot_pool_trim_to((int64_t)ingot_rt.settings.memory_limit - (int64_t)bytes, true);
     history.missed += reserved - ingot_rt.stats.bytes_reserved;
     history.handed_out = 0;
 }
@@ -116,89 +123,83 @@ static ingot_memory *count_in(ingot_memory *memory, size_t bytes)
     stats->bytes_allocated += (int64_t)memory->capacity;
     stats->peak_bytes_allocated =
         ingot_greatest(stats->peak_bytes_allocated, stats->bytes_allocated);
-    history.most_allocated = ingot_greatest(history.most_allocated, stats->bytes_allocated);
+    history.most_allocated = ingot_greatest(history.most_allocated, stats->bytes_allocated + ingot_pool_held_bytes());
     history.handed_out =
         ingot_least(history.handed_out, history.most_allocated - stats->bytes_allocated);
     return memory;
 }
 
-/* For when the pool has no block of the right class. It grows while it may, because a block that
- * is cut up may be wanted whole again. */
-static ingot_error *acquire_other(size_t bytes, size_t capacity, ingot_memory **out)
+static bool is_crowded(size_t capacity)
 {
-    *out = NULL;
-    if (!fits_limit(capacity))
-        return ingot_limit_refusal(bytes);
-    ingot_pages_trim_heap(ingot_rt.stats.bytes_reserved);
-    int64_t waits = ingot_rt.stats.waits;
-    ingot_memory *memory = NULL;
-    if (ingot_rt.stats.bytes_reserved > most_reserved_before(capacity))
-        memory = ingot_pool_carve(capacity);
-    if (memory) {
+    return ingot_rt.stats.bytes_reserved > most_reserved_before(capacity);
+}
+
+static ingot_memory *take(size_t capacity, bool is_for_host)
+{
+    if (capacity != ingot_pool_class_size(capacity))
+        return NULL;
+    return is_for_host ? ingot_pool_take_idle(capacity) : ingot_pool_take(capacity);
+}
+
+/* The pool grows while it may, because a block that is cut up may be wanted whole again. */
+static ingot_memory *carve_or_make_room(size_t capacity)
+{
+    ingot_memory *memory = is_crowded(capacity) ? ingot_pool_carve(capacity) : NULL;
+    if (memory)
         history.missed += (int64_t)capacity;
-    } else {
+    else
         make_room(capacity);
-        memory = ingot_pool_create(capacity);
+    return memory;
+}
+
+/* For when the pool has no block of the right class. If the others are all busy, it passes its
+ * ceiling until the GPU has caught up. */
+static ingot_memory *find_other(size_t capacity, bool is_for_host)
+{
+    ingot_pages_trim_heap(ingot_rt.stats.bytes_reserved);
+    ingot_memory *memory = carve_or_make_room(capacity);
+    ingot_engine *gpu = !memory && is_crowded(capacity) ? ingot_pool_busy_gpu() : NULL;
+    if (gpu) {
+        gpu->vtable->device->catch_up(gpu);
+        memory = take(capacity, is_for_host);
+        memory = memory ? memory : carve_or_make_room(capacity);
     }
-    history.stalled += ingot_rt.stats.waits > waits ? (int64_t)capacity : 0;
+    memory = memory ? memory : ingot_pool_create(capacity);
     if (!memory) {
-        ingot_pool_trim_to(0);
+        ingot_pool_trim_to(0, true);
         memory = ingot_pool_create(capacity);
     }
-    if (!memory)
+    return memory;
+}
+
+static ingot_error *acquire(size_t bytes, size_t capacity, bool is_for_host, ingot_memory **out)
+{
+    *out = is_frozen ? ingot_pool_create(capacity) : take(capacity, is_for_host);
+    if (!*out && !is_frozen) {
+        capacity = fits_limit(capacity) ? capacity : ingot_memory_footprint(bytes);
+        if (!fits_limit(capacity))
+            return ingot_limit_refusal(bytes);
+        *out = find_other(capacity, is_for_host);
+    }
+    if (!*out)
         return ingot_error_wrap(ingot_limit_refusal(bytes), "the system refused an allocation");
-    *out = count_in(memory, bytes);
+    count_in(*out, bytes);
     return NULL;
 }
 
 ingot_error *ingot_memory_acquire(size_t bytes, ingot_memory **out)
 {
-    size_t capacity = ingot_pool_class_size(bytes);
-    *out = ingot_pool_take(capacity);
-    if (!*out)
-        return acquire_other(bytes, fits_limit(capacity) ? capacity : ingot_memory_footprint(bytes),
-                             out);
-    count_in(*out, bytes);
-    return NULL;
+    return acquire(bytes, ingot_pool_class_size(bytes), false, out);
 }
 
 ingot_error *ingot_memory_acquire_unpadded(size_t bytes, ingot_memory **out)
 {
-    size_t footprint = ingot_memory_footprint(bytes);
-    return footprint == ingot_pool_class_size(bytes) ? ingot_memory_acquire(bytes, out)
-                                                     : acquire_other(bytes, footprint, out);
+    return acquire(bytes, ingot_memory_footprint(bytes), false, out);
 }
 
-/* A new block, which takes nothing from the GPU, or NULL. The host can run ahead of a GPU without
- * end, so this adds at most a quarter to the pool's ceiling. */
-static ingot_memory *create_beside_gpu(size_t capacity)
+ingot_error *ingot_memory_acquire_for_host(size_t bytes, ingot_memory **out)
 {
-    int64_t reserved = ingot_rt.stats.bytes_reserved;
-    int64_t excess = ingot_greatest(reserved - most_reserved_before(capacity), 0);
-    if (!fits_limit(capacity) || (size_t)reserved + capacity > ingot_rt.settings.memory_limit ||
-        history.beside_gpu + excess > history.most_allocated / 4)
-        return NULL;
-    history.beside_gpu += excess;
-    return ingot_pool_create(capacity);
-}
-
-ingot_error *ingot_memory_acquire_for_host(size_t bytes, ingot_engine *gpu, ingot_memory **out)
-{
-    if (!gpu)
-        return ingot_memory_acquire(bytes, out);
-    size_t capacity = ingot_pool_class_size(bytes);
-    const ingot_device_vtable *device = gpu->vtable->device;
-    ingot_memory *block = ingot_pool_take_idlest(capacity);
-    /* Without one, blocks of other sizes might be taken away from the GPU, which waits too. */
-    bool would_wait = block ? ingot_memory_is_busy(block, INGOT_UPDATE)
-                            : !device->has_passed(gpu, device->fence(gpu, NULL, INGOT_UPDATE));
-    ingot_memory *fresh = would_wait ? create_beside_gpu(capacity) : NULL;
-    if (!block && !fresh)
-        return ingot_memory_acquire(bytes, out);
-    if (block && fresh)
-        ingot_pool_put(block);
-    *out = count_in(fresh ? fresh : block, bytes);
-    return NULL;
+    return acquire(bytes, ingot_pool_class_size(bytes), true, out);
 }
 
 static void release_nothing(void *context)
@@ -235,7 +236,7 @@ ingot_error *ingot_memory_replace(ingot_memory **memory, void *data, size_t byte
     if (!header)
         return ingot_error_no_memory();
     ingot_memory_release(*memory);
-    ingot_pool_trim_to(most_reserved_before(bytes));
+    ingot_pool_trim_to(most_reserved_before(bytes), false);
     *memory = wrap(header, data, bytes);
     return NULL;
 }
@@ -246,7 +247,8 @@ void ingot_memory_release(ingot_memory *memory)
         return;
     ingot_memory_totals.requested -= (int64_t)memory->bytes;
     ingot_rt.stats.bytes_allocated -= (int64_t)memory->capacity;
-    if (memory->release || !ingot_rt.ready ||
+    history.serves_gpu |= memory->device != NULL;
+    if (is_frozen || !ingot_rt.ready ||
         ingot_rt.stats.bytes_reserved > (int64_t)ingot_rt.settings.memory_limit)
         ingot_pool_destroy(memory);
     else

@@ -39,9 +39,8 @@ size_t ingot_memory_footprint(size_t bytes);
 ingot_error *ingot_memory_acquire(size_t bytes, ingot_memory **out);
 ingot_error *ingot_memory_acquire_unpadded(size_t bytes, ingot_memory **out);
 
-/* For a block that the host is about to fill. The pool grows a little rather than wait for `gpu`,
- * which may be NULL. */
-ingot_error *ingot_memory_acquire_for_host(size_t bytes, ingot_engine *gpu, ingot_memory **out);
+/* For a block that the host is about to fill, which no GPU may still be using. */
+ingot_error *ingot_memory_acquire_for_host(size_t bytes, ingot_memory **out);
 
 /* Fails unless blocks with so much footprint in all fit under the limit. *padded says whether they
  * would with their padding too. */
@@ -75,7 +74,8 @@ bool ingot_memory_is_busy(const ingot_memory *memory, ingot_access access);
 
 typedef struct {
     bool on_host, on_device; /* the contents are there, or will be once the device is done */
-    bool in_use;             /* by unfinished work */
+    bool in_use;             /* unfinished work writes it */
+    bool is_busy;            /* taking it away from the device would wait */
 } ingot_location;
 
 ingot_location ingot_memory_locate(const ingot_memory *memory);
@@ -83,6 +83,9 @@ ingot_location ingot_memory_locate(const ingot_memory *memory);
 /* The size of the pool */
 
 void ingot_memory_trim(void); /* empties it */
+
+/* While it is frozen, no free block is used or destroyed. Returns whether it was. */
+bool ingot_memory_freeze_pool(bool frozen);
 
 /* Eager execution would have held `bytes` at once, so the pool may grow towards that. */
 void ingot_memory_note_eager_peak(int64_t bytes);

@@ -13,6 +13,11 @@ static ingot_memory *newest[CLASS_COUNT];
 static int class_end; /* no later class has ever had a block */
 static uint64_t ticks;
 
+static struct {
+    ingot_memory *oldest, *newest; /* chained by `newer` */
+    int64_t bytes;
+} held;
+
 static int log2_of(size_t bytes)
 {
     return 63 - __builtin_clzll(bytes);
@@ -43,10 +48,48 @@ void ingot_pool_count_reserved(int64_t change)
     ingot_memory_totals.ever_reserved += ingot_greatest(change, 0);
 }
 
-void ingot_pool_put(ingot_memory *block)
+static bool is_busy(const ingot_memory *block)
 {
-    if (block->device)
-        block->device->vtable->device->discard(block);
+    return block->device && ingot_memory_locate(block).is_busy;
+}
+
+static bool must_hold(const ingot_memory *block)
+{
+    ingot_engine *gpu = block->device;
+    return gpu && (block->release ? is_busy(block)
+                                  : gpu->vtable->device->needs_value(gpu, block, false));
+}
+
+static void hold(ingot_memory *block)
+{
+    block->newer = NULL;
+    *(held.oldest ? &held.newest->newer : &held.oldest) = block;
+    held.newest = block;
+    held.bytes += (int64_t)block->capacity;
+}
+
+static ingot_memory *remove_oldest_held(void)
+{
+    ingot_memory *block = held.oldest;
+    held.oldest = block->newer;
+    held.bytes -= (int64_t)block->capacity;
+    return block;
+}
+
+/* A GPU lets them go in about the order in which they came. */
+static void release_held(void)
+{
+    while (held.oldest && !must_hold(held.oldest))
+        ingot_pool_put(remove_oldest_held());
+}
+
+int64_t ingot_pool_held_bytes(void)
+{
+    return held.bytes;
+}
+
+static void add_to_class(ingot_memory *block)
+{
     int size_class = class_of(block->capacity);
     class_end = (int)ingot_greatest(class_end, size_class + 1);
     block->pooled_at = ++ticks;
@@ -55,6 +98,19 @@ void ingot_pool_put(ingot_memory *block)
     if (block->older)
         block->older->newer = block;
     newest[size_class] = block;
+}
+
+void ingot_pool_put(ingot_memory *block)
+{
+    bool is_held = must_hold(block);
+    if (block->device)
+        block->device->vtable->device->discard(block, is_held);
+    if (is_held)
+        hold(block);
+    else if (block->release)
+        ingot_pool_destroy(block);
+    else
+        add_to_class(block);
 }
 
 static ingot_memory *remove_block(ingot_memory *block)
@@ -95,18 +151,48 @@ void ingot_pool_destroy(ingot_memory *block)
     free_header(block);
 }
 
-void ingot_pool_trim_to(int64_t bytes)
+/* The most recently used block of the class that was used longest ago, but after `tick`. */
+static ingot_memory *stalest_after(uint64_t tick)
 {
-    while (ingot_rt.stats.bytes_reserved > bytes) {
-        ingot_memory **stalest = NULL;
-        for (int c = 0; c < class_end; c++)
-            if (newest[c] && (!stalest || newest[c]->pooled_at < (*stalest)->pooled_at))
-                stalest = &newest[c];
-        if (!stalest)
-            return;
-        while (*stalest && ingot_rt.stats.bytes_reserved > bytes)
-            ingot_pool_destroy(remove_block(*stalest));
+    ingot_memory *stalest = NULL;
+    for (int c = 0; c < class_end; c++)
+        if (newest[c] && newest[c]->pooled_at > tick &&
+            (!stalest || newest[c]->pooled_at < stalest->pooled_at))
+            stalest = newest[c];
+    return stalest;
+}
+
+void ingot_pool_trim_to(int64_t bytes, bool waits)
+{
+    release_held();
+    for (uint64_t tick = 0; ingot_rt.stats.bytes_reserved > bytes;) {
+        ingot_memory *block = stalest_after(tick);
+        if (!block)
+            break;
+        tick = block->pooled_at;
+        for (ingot_memory *older; block && ingot_rt.stats.bytes_reserved > bytes; block = older) {
+            older = block->older;
+            if (!is_busy(block))
+                ingot_pool_destroy(remove_block(block));
+        }
     }
+    ingot_engine *gpu = waits && ingot_rt.stats.bytes_reserved > bytes ? ingot_pool_busy_gpu() : NULL;
+    if (gpu) {
+        gpu->vtable->device->catch_up(gpu);
+        ingot_pool_trim_to(bytes, true);
+    }
+}
+
+ingot_engine *ingot_pool_busy_gpu(void)
+{
+    release_held();
+    if (held.oldest)
+        return held.oldest->device;
+    for (int c = 0; c < class_end; c++)
+        for (const ingot_memory *block = newest[c]; block; block = block->older)
+            if (is_busy(block))
+                return block->device;
+    return NULL;
 }
 
 static ingot_memory *as_blank(ingot_memory *block)
@@ -132,10 +218,14 @@ ingot_memory *ingot_pool_create(size_t capacity)
     return as_blank(block);
 }
 
-ingot_memory *ingot_pool_take(size_t class_size)
+static ingot_memory *take(size_t class_size, bool takes_busy)
 {
-    for (ingot_memory **first = &newest[class_of(class_size)]; *first;) {
-        ingot_memory *block = remove_block(*first);
+    release_held();
+    for (ingot_memory *block = newest[class_of(class_size)], *older; block; block = older) {
+        older = block->older;
+        if (!takes_busy && is_busy(block))
+            continue;
+        remove_block(block);
         if (!block->device || block->device->vtable->device->recycle(block))
             return as_blank(block);
         ingot_pool_destroy(block);
@@ -143,34 +233,28 @@ ingot_memory *ingot_pool_take(size_t class_size)
     return NULL;
 }
 
-static ingot_fence fence_of(const ingot_memory *block)
+ingot_memory *ingot_pool_take(size_t class_size)
 {
-    ingot_engine *gpu = block->device;
-    return gpu ? gpu->vtable->device->fence(gpu, block, INGOT_UPDATE) : 0;
+    return take(class_size, true);
 }
 
-ingot_memory *ingot_pool_take_idlest(size_t class_size)
+ingot_memory *ingot_pool_take_idle(size_t class_size)
 {
-    ingot_memory *idlest = newest[class_of(class_size)];
-    for (ingot_memory *block = idlest; block && fence_of(idlest); block = block->older)
-        if (fence_of(block) < fence_of(idlest))
-            idlest = block;
-    if (idlest)
-        ingot_pool_put(remove_block(idlest));
-    return ingot_pool_take(class_size);
+    return take(class_size, false);
 }
 
 static bool is_free(const ingot_memory *block)
 {
-    return block && block->pooled_at;
+    return block && block->pooled_at && !is_busy(block);
 }
 
 /* The lowest block of the shortest stretch of free neighbours that holds `capacity`, or NULL. */
 static ingot_memory *find_stretch(size_t capacity)
 {
     for (int c = class_of(capacity); c < class_end; c++)
-        if (newest[c] && newest[c]->capacity >= capacity)
-            return newest[c];
+        for (ingot_memory *block = newest[c]; block; block = block->older)
+            if (block->capacity >= capacity && is_free(block))
+                return block;
     ingot_memory *best = NULL;
     size_t best_length = SIZE_MAX;
     for (int c = class_of(INGOT_SMALLEST_MAPPED); c < class_end; c++) {

@@ -2,15 +2,24 @@
 #include "base/dtype.h"
 #include "exec/replay.h"
 
-ingot_error *ingot_replay_acquire(const ingot_replay *r, const ingot_step *step)
+ingot_error *ingot_replay_new_memory(const ingot_replay *r, int slot, bool is_for_host,
+                                     ingot_memory **out)
 {
+    size_t bytes = r->plan->slots[slot].bytes;
+    if (!r->pads)
+        return ingot_memory_acquire_unpadded(bytes, out);
+    return is_for_host ? ingot_memory_acquire_for_host(bytes, out) : ingot_memory_acquire(bytes, out);
+}
+
+ingot_error *ingot_replay_acquire(const ingot_replay *r, int index)
+{
+    const ingot_step *step = &r->plan->steps[index];
+    bool is_for_host = !r->on_gpu || !r->on_gpu[index];
     ingot_error *err = NULL;
     for (int b = 0; b < step->slot_count && !err; b++) {
         ingot_memory **memory = ingot_replay_memory(r, step->slots[b]);
-        size_t bytes = r->plan->slots[step->slots[b]].bytes;
         if (!*memory)
-            err = r->pads ? ingot_memory_acquire(bytes, memory)
-                          : ingot_memory_acquire_unpadded(bytes, memory);
+            err = ingot_replay_new_memory(r, step->slots[b], is_for_host, memory);
     }
     return err;
 }

@@ -68,7 +68,7 @@ static double gpu_seconds(const placer *p, const ingot_step *step)
         if (step->stored >> b & 1)
             seconds += p->gpu->vtable->device->price_store(
                 p->gpu, (double)p->plan->slots[step->slots[b]].bytes,
-                step->updated >> b & 1 && old_memory(p, step->slots[b]));
+                (step->updated & ~step->replaced) >> b & 1 && old_memory(p, step->slots[b]));
     return seconds;
 }
 

@@ -8,6 +8,7 @@ typedef struct {
     const ingot_plan *plan;
     const ingot_batch *batch;
     ingot_memory **temporaries; /* by slot, from the first that the batch lacks */
+    const bool *on_gpu;         /* by step, or NULL */
     bool pads;                  /* there is room for blocks to be padded */
     int next_step;
     int cut;          /* a dimension of that step, */
@@ -31,8 +32,12 @@ static inline ingot_memory **ingot_replay_memory(const ingot_replay *r, int slot
     return own < 0 ? &r->batch->slots[slot].buffer->memory : &r->temporaries[own];
 }
 
-/* Gives memory to the step's slots that lack it. */
-ingot_error *ingot_replay_acquire(const ingot_replay *r, const ingot_step *step);
+/* A block that would suit the slot. */
+ingot_error *ingot_replay_new_memory(const ingot_replay *r, int slot, bool is_for_host,
+                                     ingot_memory **out);
+
+/* Gives memory to the slots of step `index` that lack it. */
+ingot_error *ingot_replay_acquire(const ingot_replay *r, int index);
 
 /* Frees the slots that die in step `index`. */
 void ingot_replay_release(const ingot_replay *r, int index);

@@ -6,6 +6,7 @@
 #include "base/numeric.h"
 #include "base/runtime.h"
 #include "exec/place.h"
+#include "exec/rename.h"
 #include "exec/replay.h"
 #include "exec/stopwatch.h"
 #include "observe/profile.h"
@@ -17,7 +18,6 @@ enum { SLICE_ALIGNMENT = 64 }; /* so that a slice across memory is whole vectors
 typedef struct {
     ingot_replay replay;
     ingot_engine *gpu;
-    const bool *on_gpu; /* by step, or NULL */
     bool too_soon; /* a kernel is still being built, so the GPU only prepares the remaining steps */
     ingot_stopwatch watch;
     bool may_stop;
@@ -66,22 +66,27 @@ static bool await_memories(runner *r, const ingot_step *step, const ingot_bound_
 
 static bool acquire(runner *r, const ingot_step *step, ingot_bound_step *bound)
 {
-    r->error = ingot_replay_acquire(&r->replay, step);
+    r->error = ingot_replay_acquire(&r->replay, (int)(step - r->replay.plan->steps));
     r->stops = r->error != NULL;
     if (!r->error)
         ingot_replay_bind(&r->replay, step, bound);
     return !r->error;
 }
 
-static ingot_answer offer(runner *r, const ingot_job *job)
+/* `step` is that of the job's launch, if it has one. */
+static ingot_answer offer(runner *r, const ingot_step *step, ingot_job job)
 {
+    ingot_renaming renaming;
+    ingot_renaming_begin(&renaming, &r->replay, r->gpu, step, &job);
     ingot_answer answer = INGOT_UNABLE;
     if (r->too_soon)
-        answer = r->gpu->vtable->device->prepare(r->gpu, job);
+        answer = r->gpu->vtable->device->prepare(r->gpu, &job);
     else
-        ingot_error_free(r->gpu->vtable->submit(r->gpu, job, &answer)); /* the CPU says why */
+        ingot_error_free(r->gpu->vtable->submit(r->gpu, &job, &answer)); /* the CPU says why */
     r->too_soon |= answer == INGOT_LATER;
-    return r->too_soon && answer == INGOT_TAKEN ? INGOT_LATER : answer;
+    answer = r->too_soon && answer == INGOT_TAKEN ? INGOT_LATER : answer;
+    ingot_renaming_end(&renaming, answer == INGOT_TAKEN);
+    return answer;
 }
 
 /* Returns how many steps the GPU took, from the next one on. */
@@ -91,13 +96,13 @@ static int run_on_gpu(runner *r, const ingot_step *step, const ingot_bound_step 
     int index = r->replay.next_step;
     if (!r->too_soon && !await(r, r->gpu->vtable->device->fence_for_room(r->gpu)))
         return 0;
-    if (step->has_epilogue && r->on_gpu[index + 1]) {
+    if (step->has_epilogue && r->replay.on_gpu[index + 1]) {
         const ingot_plan_slot *result = &plan->slots[step->slots[__builtin_ctzll(step->stored)]];
         ingot_bound_step epilogue;
         if (!acquire(r, step + 1, &epilogue))
             return 0;
         bool drops = result->dies && result->last_step == index + 1;
-        ingot_answer answer = offer(r, &(ingot_job){&epilogue.launch, &bound->routine, drops});
+        ingot_answer answer = offer(r, step + 1, (ingot_job){&epilogue.launch, &bound->routine, drops});
         if (answer == INGOT_TAKEN) {
             /* The two steps' own counts have the result going through memory. */
             ingot_rt.stats.bytes_read -= step->bytes_written;
@@ -107,7 +112,7 @@ static int run_on_gpu(runner *r, const ingot_step *step, const ingot_bound_step 
         if (answer == INGOT_LATER)
             return 0;
     }
-    return offer(r, &bound->job) == INGOT_TAKEN;
+    return offer(r, step, bound->job) == INGOT_TAKEN;
 }
 
 /* The kept dimension along which to slice, and in *length how much of it each slice gets. */
@@ -197,7 +202,7 @@ static void run_step(runner *r)
     if (is_interrupted(r) || !acquire(r, step, &bound))
         return;
     double start = ingot_observe_clock();
-    bool is_for_gpu = r->on_gpu && r->on_gpu[replay->next_step] && !replay->cut_done;
+    bool is_for_gpu = replay->on_gpu && replay->on_gpu[replay->next_step] && !replay->cut_done;
     int taken = is_for_gpu ? run_on_gpu(r, step, &bound) : 0;
     ingot_engine *engine = taken ? r->gpu : ingot_registry_fallback(step->kind);
     if (!taken && !r->stops)
@@ -234,7 +239,7 @@ static ingot_progress run_steps(runner *r, bool is_atomic, ingot_execution *out)
 {
     const ingot_plan *plan = r->replay.plan;
     for (int i = 0; is_atomic && i < plan->step_count && !r->error; i++)
-        r->error = ingot_replay_acquire(&r->replay, &plan->steps[i]);
+        r->error = ingot_replay_acquire(&r->replay, i);
     r->stops = r->error != NULL;
     for (;;) {
         while (r->replay.next_step < plan->step_count && !r->stops && !r->error)
@@ -270,8 +275,8 @@ ingot_error *ingot_exec_run(const ingot_request *request, ingot_cached_plan *cac
         if (!r.replay.temporaries)
             return ingot_error_no_memory();
     }
-    r.on_gpu = ingot_place_steps(request, cached);
-    if (r.on_gpu)
+    r.replay.on_gpu = ingot_place_steps(request, cached);
+    if (r.replay.on_gpu)
         r.watch = ingot_stopwatch_start(cached);
     out->progress = run_steps(&r, request->is_atomic, out);
     for (int t = 0; t < temporaries; t++)

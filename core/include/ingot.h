@@ -55,10 +55,14 @@ INGOT_API void ingot_buffer_retain(ingot_buffer *buffer);
 INGOT_API void ingot_buffer_release(ingot_buffer *buffer); /* accepts NULL */
 INGOT_API size_t ingot_buffer_size(const ingot_buffer *buffer);
 
-/* Gives the buffer's bytes to the host. Blocks. The address stays the same while the caller holds
- * the buffer and does not move it, but its contents are good only until an op that writes it is
+/* Gives the buffer's bytes to the host. Blocks. The address stays the same until the caller unmaps,
+ * moves or releases the buffer, but its contents are good only until an op that writes it is
  * recorded. After a failure the work stays pending, or every later read fails too. */
 INGOT_API ingot_error *ingot_buffer_map(ingot_buffer *buffer, ingot_access access, void **data);
+
+/* Optional: the caller is done with the address that one call of ingot_buffer_map gave. A GPU
+ * updates a buffer at less cost if none is in use. */
+INGOT_API void ingot_buffer_unmap(ingot_buffer *buffer);
 
 /* Whether mapping it in order to write might wait for a GPU. */
 INGOT_API bool ingot_buffer_is_busy(ingot_buffer *buffer);

@@ -1,5 +1,6 @@
 /* extremum.c: the largest and smallest elements, and where they are. */
 #include "ops/fold.h"
+#include "ops/range.h"
 
 /* An empty row has no extreme, and PyTorch says so even where there are no rows. */
 static bool prepare(ingot_call *c, ingot_fold *rows)
@@ -63,6 +64,8 @@ static void find_extreme(ingot_call *c, bool gives_value, bool gives_position)
     if (gives_value)
         store(c, &values, best);
     ingot_close(c);
+    if (gives_position)
+        ingot_promise_indices(c, &positions, rows.count);
 }
 
 static void lower_value(ingot_call *c)

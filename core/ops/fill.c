@@ -3,6 +3,7 @@
 
 #include "ops/access.h"
 #include "ops/promotion.h"
+#include "ops/range.h"
 
 static void fill(ingot_call *c, const ingot_tensor *meta)
 {
@@ -78,6 +79,9 @@ static void lower_arange(ingot_call *c)
     ingot_value distance = mul(c, parameter(c, step), cast(c, position(c, 0), c->dtype));
     store(c, &out, add(c, parameter(c, start), distance));
     ingot_close(c);
+    double last = start + step * (ceil(steps) - 1);
+    if (fmin(start, last) >= 0)
+        ingot_promise_indices(c, &out, (int64_t)fmax(start, last) + 1);
 }
 
 /* Without a fill value among the arguments, the variant is the value. */

@@ -123,6 +123,7 @@ static void lower_max_pool(ingot_call *c)
     store(c, &values, best);
     store(c, &positions, best_position);
     ingot_close(c);
+    ingot_promise_indices(c, &positions, p.input->sizes[p.first] * p.input->sizes[p.first + 1]);
 }
 
 static void lower_max_pool_backward(ingot_call *c)

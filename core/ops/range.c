@@ -105,9 +105,18 @@ static bool require(ingot_call *c, const ingot_tensor *tensor, range_check check
     return ingot_require(c, check.data && all_in_range(&check, tensor));
 }
 
+void ingot_promise_indices(ingot_call *c, const ingot_tensor *result, int64_t bound)
+{
+    if (ingot_builder_ok(&c->builder) && c->form == INGOT_FUNCTIONAL && result->dtype == INGOT_I64)
+        result->buffer->index_bound = bound;
+}
+
 bool ingot_require_range(ingot_call *c, const ingot_tensor *index, int64_t low, int64_t high,
                          const int64_t *exempt)
 {
+    int64_t bound = index->dtype == INGOT_I64 ? index->buffer->index_bound : 0;
+    if (bound && low <= 0 && bound <= high)
+        return ingot_builder_ok(&c->builder);
     return ingot_require(c,
                          (index->dtype == INGOT_I64 || index->dtype == INGOT_I32) && low < high) &&
            require(c, index, (range_check){low, high, .exempt = exempt ? *exempt : low});

@@ -11,6 +11,9 @@
 bool ingot_require_range(ingot_call *c, const ingot_tensor *index, int64_t low, int64_t high,
                          const int64_t *exempt);
 
+/* The op fills `result` with indices in [0, bound), which therefore need no check. */
+void ingot_promise_indices(ingot_call *c, const ingot_tensor *result, int64_t bound);
+
 /* Of a float tensor. A NaN passes neither. */
 bool ingot_require_probabilities(ingot_call *c, const ingot_tensor *tensor);
 bool ingot_require_non_negative(ingot_call *c, const ingot_tensor *tensor);

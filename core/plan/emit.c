@@ -114,6 +114,7 @@ static void bind_operands(const ingot_draft *draft, ingot_step *step, ingot_oper
         *(use->writes ? &step->bytes_written : &step->bytes_read) +=
             ingot_use_elements(use, &draft->box) * ingot_dtype_size(use->dtype);
     }
+    step->replaced = step->overwritten & loaded & ~step->updated;
     step->overwritten &= ~loaded;
     step->updated |= step->stored & loaded;
 }
@@ -237,6 +238,7 @@ void ingot_emit(ingot_planner *planner, ingot_draft *draft, const char *name)
 {
     ingot_hoist(planner, draft, ingot_draft_normalise(draft), name);
     bool along = ingot_draft_normalise(draft);
+    ingot_follow_routine(planner, draft);
     int64_t chunks = ingot_wanted_chunks(planner, &draft->box, along);
     if (!planner->error && (chunks == 1 || !ingot_split(planner, draft, chunks, name)))
         add_kernel_step(planner, draft, along, name);

@@ -253,6 +253,9 @@ static const char *try_merge(ingot_planner *planner, const ingot_touch *a, const
         if (m.groups[s]->scatters &&
             ingot_box_points(&boxes[s]) != ingot_box_points(&m.maps[s].box))
             return "a scatter would be repeated at each point of the row";
+    for (int s = 0; s < 2; s++)
+        if (m.groups[s]->has_slow_loop && ingot_wants_to_be_epilogue(planner, m.groups[!s]))
+            return "one saves more as the epilogue of a product";
     int operands = 0;
     const char *why = check_size(planner, &m, &operands);
     why = why ? why : check_hazards(planner, &m);

@@ -39,7 +39,8 @@ typedef struct {
     int *slots;           /* by binding for a loop; otherwise by operand */
     uint64_t stored;      /* bit i: it writes slots[i] */
     uint64_t overwritten; /* and needs none of its old contents */
-    uint64_t updated;     /* or reads them too */
+    uint64_t updated;     /* or reads them too, */
+    uint64_t replaced;    /* and of those, keeps none: it could as well write new memory */
     int64_t bytes_read, bytes_written;
     ingot_cost cost;
     ingot_node_list sources; /* the nodes whose work it does, for a profile; never empty */

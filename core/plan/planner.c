@@ -107,6 +107,7 @@ static void attempt_plan(ingot_planner *planner)
         ingot_link_tasks,
         ingot_fuse,
         ingot_schedule_groups,
+        ingot_adjoin_epilogues,
         ingot_assemble,
         ingot_find_epilogues,
         ingot_measure_memory,

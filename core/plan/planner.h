@@ -155,6 +155,9 @@ void ingot_fuse(ingot_planner *planner);
 /* Orders the groups. Sets `must_retry` if they hold too much memory in that order. */
 void ingot_schedule_groups(ingot_planner *planner);
 
+/* Moves each group that could be an epilogue to just after its routine. */
+void ingot_adjoin_epilogues(ingot_planner *planner);
+
 /* Adds the steps of every group to the plan. */
 void ingot_assemble(ingot_planner *planner);
 
@@ -169,6 +172,9 @@ void ingot_measure_memory(ingot_planner *planner);
 /* True if a task outside groups `a` and `b`, or anybody after the batch, may read the write. */
 bool ingot_write_escapes(const ingot_planner *planner, const ingot_touch *write,
                          const ingot_group *a, const ingot_group *b);
+
+/* Whether it could run inside a large routine, whose result need then never be stored. */
+bool ingot_wants_to_be_epilogue(const ingot_planner *planner, const ingot_group *group);
 
 /* Finds one box for two groups, in which uses[0] and uses[1] would touch the same elements. */
 bool ingot_align(const ingot_box boxes[2], const ingot_use *const uses[2], ingot_dim_map maps[2]);
@@ -188,6 +194,9 @@ void ingot_move_halves_as_bits(ingot_draft_writer *writer);
 void ingot_find_spans(ingot_planner *planner);
 void ingot_write_in_place(ingot_planner *planner, ingot_draft *draft, int group);
 void ingot_move_earlier_steps(ingot_planner *planner);
+
+/* Orders the dimensions as the last step's result has them, if the draft could be its epilogue. */
+void ingot_follow_routine(const ingot_planner *planner, ingot_draft *draft);
 
 /* Adds the steps that compute `draft`, which is changed. */
 void ingot_emit(ingot_planner *planner, ingot_draft *draft, const char *name);

@@ -120,6 +120,7 @@ ingot_error *ingot_batch_run(const ingot_demand *demand)
         (ingot_checks_drop_unwanted() || (demand->checks & ingot_checks_open()))) {
         ingot_demand alone = *demand;
         alone.checks = 0;
+        alone.numbers = false;
         ingot_error_free(err);
         err = ingot_batch_run(&alone);
     }

@@ -211,7 +211,8 @@ ingot_error *ingot_checks_settle(ingot_check_set set)
 
 ingot_error *ingot_checks_settle_all(void)
 {
-    return settle((ingot_demand){.checks = checks.open}, 0);
+    /* A program that is about to read its loss would otherwise wait a second time. */
+    return settle((ingot_demand){.checks = checks.open, .numbers = true}, 0);
 }
 
 ingot_error *ingot_checks_settle_with(ingot_buffer *buffer)

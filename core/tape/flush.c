@@ -59,7 +59,7 @@ ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void 
     *data = NULL;
     ingot_error *err = compute_and_check(buffer, access);
     if (!err && !buffer->memory)
-        err = ingot_memory_acquire_for_host(buffer->bytes, ingot_exec_gpu(), &buffer->memory);
+        err = ingot_memory_acquire_for_host(buffer->bytes, &buffer->memory);
     err = err ? err : ingot_memory_for_host(buffer->memory, access);
     if (err)
         return err;
@@ -68,6 +68,8 @@ ingot_error *ingot_flush_buffer(ingot_buffer *buffer, ingot_access access, void 
         ingot_tape_forget_value(buffer);
         ingot_checks_forget(buffer);
     }
+    if (access != INGOT_READ)
+        buffer->index_bound = 0;
     ingot_buffer_count_eager(buffer);
     ingot_error_free(buffer->failure);
     buffer->failure = NULL;

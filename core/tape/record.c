@@ -175,6 +175,13 @@ static ingot_error *run_if_due(uint64_t serial, urgency when)
     return err;
 }
 
+static void forget_index_bounds(const ingot_builder *b, const ingot_node *node)
+{
+    for (const ingot_use *use = node->uses; use < node->uses + node->use_count; use++)
+        if (use->writes && use->buffer->index_bound && !is_created(b, use->buffer))
+            use->buffer->index_bound = 0;
+}
+
 static void append_all(ingot_builder *b)
 {
     ingot_check_set own = ingot_checks_add(b);
@@ -183,6 +190,7 @@ static void append_all(ingot_builder *b)
         b->first = node->next;
         if (ingot_debugging(INGOT_DEBUG_TAPE))
             report(node);
+        forget_index_bounds(b, node);
         ingot_tape_append(node);
         ingot_checks_follow(node, own);
     }

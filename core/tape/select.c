@@ -93,6 +93,15 @@ static bool updates_memory(const ingot_node *node)
     return false;
 }
 
+static bool makes_held_number(const ingot_node *node)
+{
+    for (const ingot_use *use = node->uses; use < node->uses + node->use_count; use++)
+        if (use->writes && use->buffer->holders &&
+            use->buffer->bytes == (size_t)ingot_dtype_size(use->dtype))
+            return true;
+    return false;
+}
+
 static void select_roots(ingot_batch *batch, const ingot_demand *demand)
 {
     if (demand->buffer)
@@ -106,6 +115,9 @@ static void select_roots(ingot_batch *batch, const ingot_demand *demand)
         if (write && (!demand->until || write->node->serial <= demand->until))
             select_back(batch, write, false);
     }
+    for (ingot_node *node = ingot_tape.first; demand->numbers && node; node = node->next)
+        if (makes_held_number(node))
+            select_node(batch, node);
     for (ingot_node *node = ingot_tape.first; demand->leftovers && node && node->is_step;
          node = node->next)
         select_node(batch, node);

@@ -14,6 +14,7 @@ typedef struct {
     uint64_t after, until; /* the nodes whose serials lie after the one, up to the other */
     bool only_updates;     /* of those, only the ones that write to buffers that have memory */
     uint64_t checks;       /* these open checks too; with `until`, those up to there */
+    bool numbers;          /* the single numbers that the program holds */
     bool leftovers;        /* the steps that stopped plans have left */
     bool required;         /* otherwise a large value that is cheap to compute may stay pending */
     bool is_atomic;        /* as in ingot_request */

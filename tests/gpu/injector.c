@@ -240,7 +240,7 @@ bool is_held_batch_awaited(void)
 
 bool keeps_journal(void)
 {
-    return ((ingot_gpu *)ingot_registry_gpu())->queue.journal.block != NULL;
+    return gpu_queue()->journal.open.block != NULL;
 }
 
 void compare_after_failure(void (*scene)(int), int variant, double tolerance)

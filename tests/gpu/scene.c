@@ -123,6 +123,7 @@ static ingot_tensor filled(ingot_dtype dtype, const double *values, double low, 
         ingot_element_write(data, real_type(dtype), i,
                             ingot_is_float(real_type(dtype)) ? value : floor(value));
     }
+    ingot_buffer_unmap(tensor.buffer);
     return keep(tensor);
 }
 
@@ -200,10 +201,12 @@ double element(const ingot_tensor *tensor, int64_t index)
 {
     void *data = NULL;
     CHECK_OK(ingot_buffer_map(tensor->buffer, INGOT_READ, &data));
-    return ingot_element_read(data, real_type(tensor->dtype), index);
+    double value = ingot_element_read(data, real_type(tensor->dtype), index);
+    ingot_buffer_unmap(tensor->buffer);
+    return value;
 }
 
-static ingot_queue *gpu_queue(void)
+ingot_queue *gpu_queue(void)
 {
     return &((ingot_gpu *)ingot_registry_get(tested_engine))->queue;
 }

@@ -61,6 +61,8 @@ void flush_without_waiting(void);
 /* Element `index` of the buffer, as real numbers. */
 double element(const ingot_tensor *tensor, int64_t index);
 
+struct ingot_queue *gpu_queue(void);
+
 /* Lowers the bound on the work of one batch, so that small launches are cut. */
 void limit_batches(double work);
 

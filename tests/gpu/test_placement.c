@@ -243,12 +243,12 @@ static void a_chain_keeps_the_gpu_busy(void)
     CHECK_OK(ingot_synchronize());
 }
 
-/* Whether the GPU is chosen to negate 48 MiB, in place or into new memory. */
-static bool negates_on_gpu(bool in_place)
+/* Whether the GPU is chosen to negate so many rows of 48 MiB in place. */
+static bool negates_on_gpu(int64_t rows)
 {
     ingot_tensor x = host_matrix(INGOT_F32, 4096, 3072);
     int64_t gpu = launches_on(INGOT_ENGINE_METAL);
-    CALL(in_place ? "neg_" : "neg", tensor_arg(x));
+    CALL("neg_", tensor_arg(ingot_narrow(&x, 0, 0, rows)));
     CHECK_OK(ingot_synchronize());
     clear_scene();
     return launches_on(INGOT_ENGINE_METAL) > gpu;
@@ -359,7 +359,7 @@ int main(void)
 {
     start_with(apple, false);
     a_chain_keeps_the_gpu_busy();
-    CHECK(negates_on_gpu(false) && !negates_on_gpu(true)); /* the journal's copy would cost more */
+    CHECK(negates_on_gpu(4096) && !negates_on_gpu(4095));  /* a part needs the journal's copy */
     CHECK(gpu_share(INGOT_F32, 128, 108, 64, 3) == 0);     /* tabular */
     CHECK(gpu_share(INGOT_F32, 4096, 768, 3072, 1) > 0.9); /* BERT's feed-forward layers */
     CHECK(gpu_share(INGOT_F32, 128, 108, 64, 3) == 0);

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../c/chance.h"
+#include "backends/gpu/queue.h"
 #include "backends/probe.h"
 #include "base/runtime.h"
 #include "injector.h"
@@ -60,6 +62,44 @@ static void with_the_host(int count)
     }
 }
 
+/* A few tensors are made, updated in every way and dropped, and the host seldom looks. */
+static void random_updates(int seed)
+{
+    enum { TENSORS = 4, OPS = 24 };
+    uint64_t outer = chance_state;
+    chance_state = (uint64_t)seed;
+    int count = seed % 2 ? SMALL : LARGE;
+    ingot_tensor live[TENSORS];
+    for (int t = 0; t < TENSORS; t++)
+        live[t] = drawn(1, count);
+    for (int op = 0; op < OPS; op++) {
+        int64_t first = below(TENSORS);
+        ingot_tensor *x = &live[first];
+        const ingot_tensor *y = &live[(first + 1 + below(TENSORS - 1)) % TENSORS];
+        ingot_tensor part = ingot_narrow(x, 1, below(40), 50);
+        ingot_tensor old = *x;
+        int64_t way = below(16);
+        if (way < 5)
+            *x = CALL("sub.Tensor", tensor_arg(*x), tensor_arg(*y), int_arg(1));
+        else if (way < 9)
+            CALL("sub_.Tensor", tensor_arg(*x), tensor_arg(*y), int_arg(1));
+        else if (way < 11)
+            CALL("neg.out", tensor_arg(*y), tensor_arg(*x));
+        else if (way < 13)
+            CALL("neg.out", tensor_arg(ingot_narrow(y, 1, 0, 50)), tensor_arg(part));
+        else if (way < 14)
+            CALL("neg_", tensor_arg(part));
+        else if (way < 15)
+            *x = drawn(1, count);
+        else
+            element(x, 0);
+        flush_without_waiting();
+        if (x->buffer != old.buffer)
+            let_go(&old);
+    }
+    chance_state = outer;
+}
+
 /* One with an epilogue, and one whose long sum is cut into slices. */
 static void products(int depth)
 {
@@ -115,6 +155,22 @@ static void the_device_may_go_at_any_time(void (*scene)(int), int size, bool in_
     }
 }
 
+/* Rounds of the journal are closed and forgotten all along, from every job to every few. */
+static void a_batch_may_fail_in_any_round(void)
+{
+    start_warm(random_updates, 1, 0);
+    for (int seed = 2; seed < 60; seed++) {
+        gpu_queue()->journal.round_bytes = 1 + below(seed % 2 ? 3000 : 200000);
+        gpu_queue()->recent_failures = 0;
+        gpu_queue()->mirrors &= has_own_memory; /* mirroring leaves only one round */
+        uint64_t failures = failures_on_gpu();
+        inject((injection){.failing_batch = calls.committed + 1 + below(16)});
+        run_on_both(random_updates, seed, 0);
+        CHECK(failures_on_gpu() == failures + 1 && warning_count == 0);
+    }
+    stop();
+}
+
 static void check_gpu_is_out_of_use(const char *words)
 {
     CHECK(warning_count == 1 && strstr(last_warning, words) && strstr(last_warning, "on the CPU"));
@@ -157,7 +213,8 @@ static void a_hang_loses_no_update(int count)
     stop();
 }
 
-static void a_large_update_in_place_runs_on_the_cpu(void)
+/* It is too large to copy, so only new memory can keep its old value. */
+static void a_large_update_runs_on_the_cpu_only_while_it_is_mapped(void)
 {
     enum { COUNT = 20 << 20 };
     start_warm(updates, SMALL, 0);
@@ -168,7 +225,36 @@ static void a_large_update_in_place_runs_on_the_cpu(void)
     *(float *)data = 3;
     int64_t on_cpu = launches_on(INGOT_ENGINE_CPU);
     CALL("neg_", tensor_arg(x));
-    CHECK(element(&x, 0) == -3 && launches_on(INGOT_ENGINE_CPU) == on_cpu + 1);
+    CHECK(element(&x, 0) == -3 && *(float *)data == -3);
+    CHECK(launches_on(INGOT_ENGINE_CPU) == on_cpu + 1);
+
+    ingot_buffer_unmap(x.buffer);
+    inject((injection){.runs_one_group = true});
+    CALL("neg_", tensor_arg(x));
+    CHECK(element(&x, 0) == 3 && launches_on(INGOT_ENGINE_CPU) == on_cpu + 1);
+    stop();
+}
+
+/* As an optimizer's step does, on far more than a round may keep. */
+static void many_updates_need_no_copy_and_no_wait(void)
+{
+    enum { TENSORS = 24, BYTES = LARGE * sizeof(float) };
+    start_warm(updates, LARGE, 0);
+    ingot_queue *queue = gpu_queue();
+    queue->mirrors = false; /* as on a Mac */
+    queue->journal.round_bytes = (int64_t)2 * BYTES;
+    ingot_tensor weights[TENSORS];
+    for (int t = 0; t < TENSORS; t++)
+        CALL("neg_", tensor_arg(weights[t] = drawn(1, LARGE)));
+    CHECK_OK(ingot_empty_cache());
+    ingot_stats before = ingot_rt.stats;
+    int64_t downloads = calls.downloads;
+    for (int t = 0; t < TENSORS; t++) {
+        CALL("neg_", tensor_arg(weights[t]));
+        flush_without_waiting();
+        CHECK(ingot_rt.stats.bytes_reserved <= before.bytes_reserved + (int64_t)5 * BYTES);
+    }
+    CHECK(calls.downloads == downloads && ingot_rt.stats.waits == before.waits);
     stop();
 }
 
@@ -215,9 +301,12 @@ int main(void)
     nothing_is_lost(SMALL);
     nothing_is_lost(LARGE);
     any_batch_may_fail(products, 1031, 2e-5);
-    a_large_update_in_place_runs_on_the_cpu();
+    a_batch_may_fail_in_any_round();
+    a_large_update_runs_on_the_cpu_only_while_it_is_mapped();
+    many_updates_need_no_copy_and_no_wait();
     has_own_memory = true;
     nothing_is_lost(SMALL);
+    a_batch_may_fail_in_any_round();
     auto_mirrors_a_device_with_its_own_memory();
     return 0;
 }

@@ -148,7 +148,22 @@ static ingot_fence fence(ingot_engine *engine, const ingot_memory *memory, ingot
 
 static ingot_fence fence_for_room(ingot_engine *engine)
 {
-    return ingot_queue_fence_for_room(&own(engine)->queue);
+    ingot_queue *queue = &own(engine)->queue;
+    uint64_t round = ingot_journal_fence_for_room(queue);
+    if (round)
+        ingot_queue_begin_pause(queue, round);
+    uint64_t batch = ingot_queue_fence_for_room(queue);
+    return round > batch ? round : batch;
+}
+
+static void catch_up(ingot_engine *engine)
+{
+    ingot_journal_turn(&own(engine)->queue);
+}
+
+static bool needs_value(ingot_engine *engine, const ingot_memory *memory, bool job_reads_it)
+{
+    return ingot_journal_needs(&own(engine)->queue, memory, job_reads_it);
 }
 
 static bool has_passed(ingot_engine *engine, ingot_fence batch)
@@ -200,7 +215,9 @@ static const ingot_device_vtable device_vtable = {.prepare = prepare,
                                                   .has_passed = has_passed,
                                                   .take_failure = take_failure,
                                                   .before_fork = before_fork,
+                                                  .catch_up = catch_up,
                                                   .price_store = price_store,
+                                                  .needs_value = needs_value,
                                                   .give_to_host = ingot_residence_for_host,
                                                   .locate = ingot_residence_locate,
                                                   .discard = ingot_residence_discard,

@@ -6,22 +6,20 @@
 #include "backends/gpu/queue.h"
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/numeric.h"
+#include "base/runtime.h"
 
 enum {
     BLOCK_BYTES = 64 << 20,
     ENTRY_BYTES = 16 << 10, /* more than an entry and its arrays can take */
-    MOST_BATCHES = 256,     /* bounds the time of a replay */
-    /* After a wait the journal starts from every live value, so kernels that alternate between a
-     * few memories would each wait again, unless they copy. Above this size, a wait is short beside
-     * the kernel. */
+    MOST_BATCHES = 256,     /* of a full round, which bounds the time of a replay */
+    /* The device works on one round while the host wakes from waiting for the other, so a round
+     * must outlast that. It may keep these bytes, or this share of all that is allocated. */
+    ROUND_BYTES = 32 << 20,
+    ROUND_SHARE = 32,
+    /* To overwrite a larger value, a wait costs less than a copy. */
     WORTH_COPYING = BLOCK_BYTES / 4,
     ALIGNMENT = 16,
-};
-
-struct ingot_journal_entry {
-    ingot_routine routine; /* if it has operands */
-    ingot_launch launch;   /* if it has a kernel */
-    ingot_journal_entry *next;
 };
 
 _Static_assert(sizeof(ingot_journal_entry) +
@@ -34,44 +32,108 @@ _Static_assert(sizeof(ingot_journal_entry) +
 
 ingot_error *ingot_journal_open(ingot_queue *queue)
 {
-    queue->journal.round = 1;
+    ingot_journal *journal = &queue->journal;
+    journal->open.number = 1;
     if (!queue->device->facts.share_alignment && !queue->mirrors)
         return NULL;
-    queue->journal.block = ingot_alloc(BLOCK_BYTES); /* its pages count once they are touched */
-    return queue->journal.block ? NULL : ingot_error_no_memory();
+    /* Their pages count once they are touched. */
+    journal->open.block = ingot_alloc(BLOCK_BYTES);
+    journal->closed.block = ingot_alloc(BLOCK_BYTES);
+    return journal->open.block && journal->closed.block ? NULL : ingot_error_no_memory();
 }
 
 void ingot_journal_close(ingot_queue *queue)
 {
-    if (!queue->journal.is_unsafe)
-        ingot_free(queue->journal.block);
+    if (queue->journal.is_unsafe)
+        return;
+    ingot_free(queue->journal.open.block);
+    ingot_free(queue->journal.closed.block);
+}
+
+static void open_round(ingot_queue *queue, char *block)
+{
+    ingot_journal_round *open = &queue->journal.open;
+    *open =
+        (ingot_journal_round){block, .number = open->number + 1, .last_before = queue->committed};
+}
+
+static void forget_closed(ingot_journal *journal)
+{
+    journal->closed = (ingot_journal_round){.block = journal->closed.block};
 }
 
 void ingot_journal_empty(ingot_queue *queue)
 {
+    forget_closed(&queue->journal);
+    open_round(queue, queue->journal.open.block);
+}
+
+void ingot_journal_retire(ingot_queue *queue)
+{
+    if (queue->finished >= queue->journal.closed.last_batch)
+        forget_closed(&queue->journal);
+}
+
+ingot_journal_note *ingot_journal_note_in(const ingot_journal_round *round,
+                                          ingot_residence *residence)
+{
+    ingot_journal_note *note = residence ? &residence->notes[round->number % 2] : NULL;
+    return note && round->number && note->round == round->number ? note : NULL;
+}
+
+static ingot_journal_note *open_note(ingot_residence *residence)
+{
+    uint64_t round = residence->queue->journal.open.number;
+    ingot_journal_note *note = &residence->notes[round % 2];
+    if (note->round != round)
+        *note = (ingot_journal_note){.round = round, .on_host = !residence->host_is_stale};
+    return note;
+}
+
+uint64_t ingot_journal_fence(ingot_residence *residence, bool host_writes)
+{
+    const ingot_journal *journal = &residence->queue->journal;
+    const ingot_journal_note *note = ingot_journal_note_in(&journal->open, residence);
+    if (note && (host_writes || note->written))
+        return ingot_queue_newest(residence->queue);
+    note = ingot_journal_note_in(&journal->closed, residence);
+    return note && (host_writes || note->written) ? journal->closed.last_batch : 0;
+}
+
+/* How many times over the open round is full. */
+static int64_t fullness(const ingot_queue *queue)
+{
+    const ingot_journal_round *open = &queue->journal.open;
+    int64_t most = queue->journal.round_bytes;
+    most = most ? most : ingot_greatest(ROUND_BYTES, ingot_rt.stats.bytes_allocated / ROUND_SHARE);
+    return ingot_greatest((int64_t)(open->used + open->held) / most,
+                          (int64_t)(queue->committed - open->last_before) / MOST_BATCHES);
+}
+
+uint64_t ingot_journal_fence_for_room(const ingot_queue *queue)
+{
+    const ingot_journal *journal = &queue->journal;
+    return journal->closed.first && journal->open.first && fullness(queue)
+               ? journal->closed.last_batch
+               : 0;
+}
+
+void ingot_journal_turn(ingot_queue *queue)
+{
     ingot_journal *journal = &queue->journal;
-    journal->used = 0;
-    journal->round++;
-    journal->last_before = queue->finished;
-    journal->first = journal->last = NULL;
-}
-
-static bool is_noted(const ingot_residence *residence)
-{
-    return residence->note.round == residence->queue->journal.round;
-}
-
-bool ingot_journal_holds(const ingot_residence *residence, bool host_writes)
-{
-    return is_noted(residence) && (host_writes || residence->note.written);
-}
-
-static ingot_journal_note *note_of(ingot_residence *residence)
-{
-    if (!is_noted(residence))
-        residence->note = (ingot_journal_note){.round = residence->queue->journal.round,
-                                               .on_host = !residence->host_is_stale};
-    return &residence->note;
+    /* Results can be mirrored only while the device is idle. */
+    if (!journal->open.first || queue->mirrors) {
+        ingot_queue_drain(queue);
+        return;
+    }
+    ingot_queue_begin_pause(queue, journal->closed.last_batch);
+    ingot_queue_wait(queue, journal->closed.last_batch);
+    if (!journal->open.first) /* a batch has failed */
+        return;
+    char *spare = journal->closed.block;
+    journal->closed = journal->open;
+    journal->closed.last_batch = queue->committed;
+    open_round(queue, spare);
 }
 
 static size_t padded(size_t bytes)
@@ -81,8 +143,8 @@ static size_t padded(size_t bytes)
 
 static void *take(ingot_journal *journal, size_t bytes)
 {
-    char *start = journal->block + journal->used;
-    journal->used += padded(bytes);
+    char *start = journal->open.block + journal->open.used;
+    journal->open.used += padded(bytes);
     return start;
 }
 
@@ -100,21 +162,62 @@ static bool needs_value(const ingot_bindings *bindings, int b)
     return bindings->read >> b & 1 && !bindings->memories[b]->blank;
 }
 
-static bool must_save(const ingot_bindings *bindings, int b)
+/* Whether a round starts from a value that only the memory holds. */
+static bool starts_from(const ingot_journal_note *note, bool job_reads_it)
 {
-    const ingot_journal_note *note = note_of(bindings->memories[b]->residence);
-    return bindings->written >> b & 1 && !note->replaced && !note->copy &&
-           (note->needed || needs_value(bindings, b));
+    return note ? !note->replaced && !note->copy && (note->needed || job_reads_it) : job_reads_it;
 }
 
-static bool can_save_all(const ingot_journal *journal, const ingot_bindings *bindings)
+bool ingot_journal_needs(const ingot_queue *queue, const ingot_memory *memory, bool job_reads_it)
 {
-    size_t bytes = journal->used + ENTRY_BYTES;
+    const ingot_journal *journal = &queue->journal;
+    return journal->open.block &&
+           (starts_from(ingot_journal_note_in(&journal->open, memory->residence), job_reads_it) ||
+            starts_from(ingot_journal_note_in(&journal->closed, memory->residence), false));
+}
+
+static bool destroys(const ingot_queue *queue, const ingot_bindings *bindings, int b)
+{
+    return bindings->written >> b & 1 &&
+           ingot_journal_needs(queue, bindings->memories[b], needs_value(bindings, b));
+}
+
+/* Such a job would have to wait for the round if that were closed now. */
+static bool updates_open_round(const ingot_journal *journal, const ingot_bindings *bindings)
+{
+    for (int b = 0; b < bindings->count; b++)
+        if (bindings->written >> b & 1 && needs_value(bindings, b) &&
+            ingot_journal_note_in(&journal->open, bindings->memories[b]->residence))
+            return true;
+    return false;
+}
+
+void ingot_journal_make_room(ingot_queue *queue, const ingot_bindings *bindings)
+{
+    const ingot_journal *journal = &queue->journal;
+    int64_t times = journal->open.first ? fullness(queue) : 0;
+    if (times > 3 || (times && !updates_open_round(journal, bindings)))
+        ingot_journal_turn(queue);
+}
+
+/* Only the open round takes copies, and only of values that have been computed. */
+static bool is_closed_round_in_the_way(const ingot_queue *queue, const ingot_bindings *bindings)
+{
+    for (int b = 0; b < bindings->count; b++)
+        if (destroys(queue, bindings, b) &&
+            ingot_journal_note_in(&queue->journal.closed, bindings->memories[b]->residence))
+            return true;
+    return false;
+}
+
+static bool can_save_all(const ingot_queue *queue, const ingot_bindings *bindings)
+{
+    size_t bytes = queue->journal.open.used + ENTRY_BYTES;
     for (int b = 0; b < bindings->count; b++) {
         const ingot_memory *memory = bindings->memories[b];
-        if (!must_save(bindings, b))
+        if (!destroys(queue, bindings, b))
             continue;
-        if (memory->residence->note.written ||
+        if (open_note(memory->residence)->written ||
             (memory->capacity > WORTH_COPYING && !needs_value(bindings, b)))
             return false;
         bytes += padded(memory->capacity);
@@ -129,7 +232,7 @@ static bool save(ingot_residence *residence)
     const ingot_memory *memory = residence->memory;
     char *copy = take(&queue->journal, memory->capacity);
     ingot_error *err = NULL;
-    if (residence->note.on_host)
+    if (open_note(residence)->on_host)
         memcpy(copy, memory->host, memory->capacity);
     else
         err = queue->driver->download(queue->device, residence->buffer, copy, memory->capacity);
@@ -138,24 +241,23 @@ static bool save(ingot_residence *residence)
         ingot_queue_lose(queue, err);
         return false;
     }
-    residence->note.copy = copy;
+    open_note(residence)->copy = copy;
     return true;
 }
 
 bool ingot_journal_prepare(ingot_queue *queue, const ingot_bindings *bindings)
 {
-    ingot_journal *journal = &queue->journal;
-    if (!journal->block)
+    if (!queue->journal.open.block)
         return true;
-    if (queue->committed - journal->last_before >= MOST_BATCHES ||
-        !can_save_all(journal, bindings)) {
-        uint64_t failures = queue->failures;
+    uint64_t failures = queue->failures;
+    if (is_closed_round_in_the_way(queue, bindings))
+        ingot_queue_wait(queue, queue->journal.closed.last_batch);
+    if (!can_save_all(queue, bindings))
         ingot_queue_drain(queue);
-        if (queue->failures != failures || !can_save_all(journal, bindings))
-            return false;
-    }
+    if (queue->failures != failures || !can_save_all(queue, bindings))
+        return false;
     for (int b = 0; b < bindings->count; b++)
-        if (must_save(bindings, b) && !save(bindings->memories[b]->residence))
+        if (destroys(queue, bindings, b) && !save(bindings->memories[b]->residence))
             return false;
     return true;
 }
@@ -196,7 +298,8 @@ static ingot_routine keep_routine(ingot_journal *journal, const ingot_routine *r
 void ingot_journal_add(ingot_queue *queue, const ingot_job *job, const ingot_bindings *bindings)
 {
     ingot_journal *journal = &queue->journal;
-    if (!journal->block)
+    ingot_journal_round *open = &journal->open;
+    if (!open->block)
         return;
     ingot_journal_entry *entry = take(journal, sizeof *entry);
     *entry = (ingot_journal_entry){0};
@@ -204,12 +307,12 @@ void ingot_journal_add(ingot_queue *queue, const ingot_job *job, const ingot_bin
         entry->routine = keep_routine(journal, job->routine);
     if (job->launch)
         entry->launch = keep_launch(journal, job->launch);
-    *(journal->last ? &journal->last->next : &journal->first) = entry;
-    journal->last = entry;
+    *(open->last ? &open->last->next : &open->first) = entry;
+    open->last = entry;
 
     for (int b = 0; b < bindings->count; b++) {
         const ingot_memory *memory = bindings->memories[b];
-        ingot_journal_note *note = note_of(memory->residence);
+        ingot_journal_note *note = open_note(memory->residence);
         note->needed |= !note->replaced && needs_value(bindings, b);
         if (!(bindings->written >> b & 1))
             continue;
@@ -219,59 +322,4 @@ void ingot_journal_add(ingot_queue *queue, const ingot_job *job, const ingot_bin
             entry->launch.overwritten |= 1ULL << b;
         }
     }
-}
-
-/* Gives the host's bytes the value that the jobs started from. */
-static void rewind_memory(ingot_residence *residence, const ingot_error *cause)
-{
-    ingot_memory *memory = residence->memory;
-    const ingot_journal_note *note = &residence->note;
-    if (ingot_residence_is_unsafe(residence) && ingot_memory_move(memory))
-        residence->shared = false;
-    if (ingot_residence_is_unsafe(residence) ||
-        !(note->copy || note->replaced || note->on_host || ingot_residence_download(residence))) {
-        ingot_queue_fail(residence, cause);
-        return;
-    }
-    if (note->copy)
-        memcpy(memory->host, note->copy, memory->capacity);
-    residence->host_is_stale = false;
-    residence->device_is_stale |= note->written;
-    residence->last_write = 0;
-}
-
-static void fail_memories(ingot_memory *const *memories, uint64_t which, const ingot_error *cause)
-{
-    for (; which; which &= which - 1)
-        ingot_queue_fail(memories[__builtin_ctzll(which)]->residence, cause);
-}
-
-/* In two parts, so that an epilogue that fails does not take the routine's results with it. */
-static void run_entry(ingot_queue *queue, const ingot_journal_entry *entry,
-                      const ingot_error *cause)
-{
-    const ingot_routine *routine = &entry->routine;
-    const ingot_launch *launch = &entry->launch;
-    ingot_error *err = NULL;
-    if (routine->operand_count)
-        err = ingot_gpu_run_on_fallback(queue->fallback, &(ingot_job){.routine = routine});
-    if (err)
-        fail_memories(routine->memories, routine->results, cause);
-    if (launch->kernel && !err)
-        err = ingot_gpu_run_on_fallback(queue->fallback, &(ingot_job){.launch = launch});
-    if (launch->kernel && err)
-        fail_memories(launch->memories, launch->kernel->ir.stored_bindings, cause);
-    ingot_error_free(err);
-}
-
-void ingot_journal_replay(ingot_queue *queue, const ingot_error *cause)
-{
-    /* A download that fails loses the device, which replays the journal from within this loop. */
-    for (ingot_residence *r = queue->residences; r; r = r->next)
-        if (is_noted(r))
-            rewind_memory(r, cause);
-    const ingot_journal_entry *entry = queue->journal.first;
-    ingot_journal_empty(queue);
-    for (; entry; entry = entry->next)
-        run_entry(queue, entry, cause);
 }

@@ -125,7 +125,7 @@ void ingot_queue_commit(ingot_queue *queue)
 
 static void become_idle(ingot_queue *queue)
 {
-    if (queue->mirrors && queue->journal.first)
+    if (queue->mirrors && queue->journal.open.first)
         ingot_residence_download_all(queue);
     ingot_journal_empty(queue);
 }
@@ -155,6 +155,7 @@ static bool wait_for(ingot_queue *queue, uint64_t batch, double timeout_s)
     }
     if (queue->finished == ingot_queue_newest(queue))
         become_idle(queue);
+    ingot_journal_retire(queue);
     return true;
 }
 
@@ -162,6 +163,13 @@ void ingot_queue_wait(ingot_queue *queue, uint64_t batch)
 {
     while (!wait_for(queue, batch, slice_s))
         ;
+}
+
+void ingot_queue_begin_pause(ingot_queue *queue, uint64_t batch)
+{
+    ingot_queue_commit(queue);
+    if (batch < queue->committed && batch > queue->awaited)
+        queue->awaited = batch;
 }
 
 bool ingot_queue_poll(ingot_queue *queue, uint64_t batch)

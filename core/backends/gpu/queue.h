@@ -45,7 +45,7 @@ struct ingot_residence {
     bool shared; /* the buffer is the host's own bytes */
     bool host_is_stale, device_is_stale;
     uint64_t last_use, last_write;
-    ingot_journal_note note;
+    ingot_journal_note notes[2]; /* of the even and the odd round */
     ingot_residence *previous, *next;
 };
 
@@ -85,6 +85,10 @@ void ingot_queue_wait(ingot_queue *queue, uint64_t batch);
 
 /* Whether it has, without waiting. */
 bool ingot_queue_poll(ingot_queue *queue, uint64_t batch);
+
+/* The host is too far ahead, and is about to wait for the batch. Starts the later work, if there is
+ * any: the device then stays busy, and the wait is not counted. */
+void ingot_queue_begin_pause(ingot_queue *queue, uint64_t batch);
 
 /* The batch that must end before another may be opened, or 0. */
 uint64_t ingot_queue_fence_for_room(const ingot_queue *queue);

@@ -22,7 +22,7 @@ bool ingot_residence_download(ingot_residence *residence)
         queue->driver->download(queue->device, residence->buffer, memory->host, memory->capacity);
     if (!err) {
         residence->host_is_stale = false;
-        residence->note.on_host = true;
+        residence->notes[0].on_host = residence->notes[1].on_host = true;
         return true;
     }
     /* A copy that timed out may still land. */
@@ -39,17 +39,27 @@ void ingot_residence_download_all(ingot_queue *queue)
             ingot_residence_download(r);
 }
 
+static uint64_t later_of(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* After this batch neither the device nor the journal has any use for it. */
+static uint64_t last_need(ingot_residence *residence)
+{
+    return later_of(residence->last_use, ingot_journal_fence(residence, true));
+}
+
 ingot_fence ingot_residence_fence(const ingot_memory *memory, ingot_access access)
 {
-    const ingot_residence *residence = memory->residence;
+    ingot_residence *residence = memory->residence;
     bool reads = access != INGOT_OVERWRITE;
     bool writes = access != INGOT_READ;
-    if (ingot_journal_holds(residence, writes))
-        return ingot_queue_newest(residence->queue);
     bool syncs = residence->host_is_stale && !residence->queue->device->facts.is_coherent;
+    uint64_t fence = reads ? residence->last_write : 0;
     if (residence->shared && (writes || syncs))
-        return residence->last_use;
-    return reads ? residence->last_write : 0;
+        fence = residence->last_use;
+    return later_of(fence, ingot_journal_fence(residence, writes));
 }
 
 ingot_error *ingot_residence_for_host(ingot_memory *memory, ingot_access access)
@@ -73,9 +83,10 @@ ingot_error *ingot_residence_for_host(ingot_memory *memory, ingot_access access)
     return NULL;
 }
 
-void ingot_residence_discard(ingot_memory *memory)
+void ingot_residence_discard(ingot_memory *memory, bool is_held)
 {
     memory->residence->host_is_stale = false;
+    memory->residence->queue->journal.open.held += is_held ? memory->capacity : 0;
 }
 
 bool ingot_residence_recycle(ingot_memory *memory)
@@ -93,8 +104,7 @@ bool ingot_residence_end(ingot_memory *memory)
 {
     ingot_residence *residence = memory->residence;
     ingot_queue *queue = residence->queue;
-    ingot_queue_wait(queue, ingot_journal_holds(residence, true) ? ingot_queue_newest(queue)
-                                                                 : residence->last_use);
+    ingot_queue_wait(queue, last_need(residence));
     bool idle = residence->last_use <= queue->finished;
     bool host_is_free = idle || !residence->shared;
     if (idle && ingot_queue_usable(queue))
@@ -123,10 +133,12 @@ void ingot_residence_evict_all(ingot_queue *queue)
 
 ingot_location ingot_residence_locate(const ingot_memory *memory)
 {
-    const ingot_residence *residence = memory->residence;
+    ingot_residence *residence = memory->residence;
+    const ingot_queue *queue = residence->queue;
     return (ingot_location){.on_host = !residence->host_is_stale,
                             .on_device = !residence->device_is_stale,
-                            .in_use = residence->last_write > residence->queue->finished};
+                            .in_use = residence->last_write > queue->finished,
+.is_busy = !queue->lost && last_need(residence) > queue->finished};
 }
 
 static ingot_error *allocate(ingot_queue *queue, ingot_memory *memory, ingot_residence *residence)

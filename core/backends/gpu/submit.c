@@ -30,6 +30,7 @@ static ingot_error *declined(const char *reason)
 static ingot_error *get_ready(ingot_queue *queue, const ingot_bindings *bindings, double work)
 {
     uint64_t failures = queue->failures;
+    ingot_journal_make_room(queue, bindings);
     ingot_queue_make_room(queue, work);
     ingot_error *err = NULL;
     if (queue->failures == failures)

@@ -60,7 +60,8 @@ bool fill_with_mask(const at::Tensor &self, double p, const at::Generator &gener
         return false;
     // Stock draws in memory order, and this has the same strides.
     const at::Tensor mask = at::empty_like(self, self.options().dtype(c10::kBool));
-    auto *out = reinterpret_cast<bool *>(map_storage(storage_of(mask), INGOT_OVERWRITE));
+    const Mapping mapping = map_storage(storage_of(mask), INGOT_OVERWRITE);
+    auto *out = reinterpret_cast<bool *>(mapping.bytes);
     const double start = ingot_fallback_begin();
     const bool drawn = draw(*generator.get<at::CPUGeneratorImpl>(), p, out, mask.numel());
     ingot_fallback_end(start ? ("bernoulli_.float " + describe_tensor(self)).c_str() : "", start);

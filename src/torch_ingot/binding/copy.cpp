@@ -80,11 +80,11 @@ bool transfer_bytes(const at::Tensor &target, const at::Tensor &source, ingot_ac
         !is_run_of_bytes(target) || !is_run_of_bytes(source) || target.sizes() != source.sizes() ||
         target.nbytes() == 0 || target.nbytes() > most_bytes)
         return false;
-    const auto mapped = [](const at::Tensor &tensor, ingot_access how) {
-        return map_storage(storage_of(tensor), how) + tensor.storage_offset() * tensor.itemsize();
-    };
-    const void *from = source.is_cpu() ? source.const_data_ptr() : mapped(source, INGOT_READ);
-    void *to = target.is_cpu() ? target.mutable_data_ptr() : mapped(target, access);
+    const at::Tensor &on_device = source.is_cpu() ? target : source;
+    const Mapping mapping = map_storage(storage_of(on_device), source.is_cpu() ? access : INGOT_READ);
+    char *mapped = mapping.bytes + on_device.storage_offset() * on_device.itemsize();
+    const void *from = source.is_cpu() ? source.const_data_ptr() : mapped;
+    void *to = target.is_cpu() ? target.mutable_data_ptr() : mapped;
     std::memmove(to, from, target.nbytes());
     return true;
 }
@@ -127,7 +127,7 @@ c10::Scalar read_scalar(const at::Tensor &self)
     const size_t offset = self.storage_offset() * self.itemsize();
     if (!dtype || self.numel() == 0 || offset + self.itemsize() > self.storage().nbytes())
         return HostViews().to_host(self, INGOT_READ).item();
-    return load_scalar(map_storage(storage_of(self), INGOT_READ) + offset, *dtype);
+    return load_scalar(map_storage(storage_of(self), INGOT_READ).bytes + offset, *dtype);
 }
 
 } // namespace

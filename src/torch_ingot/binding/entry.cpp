@@ -162,7 +162,7 @@ INGOT_API void ingot_torch_forget_verified()
 // Computes the storage, and gives what data_ptr() would, without exposing the buffer.
 INGOT_API Status ingot_torch_storage_address(const c10::StorageImpl *storage, const void **address)
 {
-    return attempt([&] { *address = ingot::map_storage(*storage, INGOT_READ); });
+    return attempt([&] { *address = ingot::map_storage(*storage, INGOT_READ).bytes; });
 }
 
 INGOT_API Status ingot_torch_share_storage(c10::StorageImpl *storage, c10::StorageImpl *host)

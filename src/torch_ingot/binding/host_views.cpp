@@ -14,6 +14,8 @@ namespace
 
 void release_borrowed(void *buffer)
 {
+    if (buffer)
+        ingot_buffer_unmap(static_cast<ingot_buffer *>(buffer));
     ingot_buffer_release(static_cast<ingot_buffer *>(buffer));
 }
 
@@ -25,6 +27,7 @@ ingot_buffer *copy_to_buffer(const c10::StorageImpl &host)
         void *data = nullptr;
         run_to_completion([&] { return ingot_buffer_map(buffer.get(), INGOT_OVERWRITE, &data); });
         std::memcpy(data, host.data(), host.nbytes());
+        ingot_buffer_unmap(buffer.get());
     }
     return buffer.release();
 }
@@ -50,12 +53,12 @@ ingot_buffer *move_to_buffer(c10::StorageImpl &host)
 
 c10::Storage borrow_storage(const c10::StorageImpl &storage, ingot_access access)
 {
-    char *bytes = map_storage(storage, access);
-    ingot_buffer *buffer = find_storage(storage).buffer;
+    Mapping mapping = map_storage(storage, access);
+    ingot_buffer *buffer = mapping.buffer.release();
     if (buffer)
         ingot_buffer_retain(buffer);
     return {c10::Storage::use_byte_size_t(), storage.nbytes(),
-            c10::DataPtr(bytes, buffer, release_borrowed, c10::kCPU), c10::GetCPUAllocator(),
+            c10::DataPtr(mapping.bytes, buffer, release_borrowed, c10::kCPU), c10::GetCPUAllocator(),
             storage.resizable()};
 }
 

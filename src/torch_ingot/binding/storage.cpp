@@ -20,7 +20,7 @@ c10::DataPtr make_data_ptr(ingot_buffer *buffer)
 }
 
 // `place` is what `address` stands for.
-char *map_place(Place place, const void *address, ingot_access access)
+Mapping map_place(Place place, const void *address, ingot_access access)
 {
     TORCH_CHECK(place.buffer, "this ingot tensor points to memory that ingot does not own");
     void *data = nullptr;
@@ -28,7 +28,7 @@ char *map_place(Place place, const void *address, ingot_access access)
         check_recorded_ops();
     run_on_buffer(place.buffer, address,
                   [&] { return ingot_buffer_map(place.buffer, access, &data); });
-    return static_cast<char *>(data) + place.offset;
+    return {{place.buffer, ingot_buffer_unmap}, static_cast<char *>(data) + place.offset};
 }
 
 void expose_storage(c10::StorageImpl *storage)
@@ -58,8 +58,8 @@ struct LazyAllocator final : c10::DeviceAllocator {
     {
         if (bytes == 0)
             return;
-        const char *source = map_place(find_address(from), from, INGOT_READ);
-        std::memcpy(map_place(find_address(to), to, INGOT_UPDATE), source, bytes);
+        const Mapping source = map_place(find_address(from), from, INGOT_READ);
+        std::memcpy(map_place(find_address(to), to, INGOT_UPDATE).bytes, source.bytes, bytes);
     }
 
     bool initialized() override
@@ -173,7 +173,7 @@ void share_storage(c10::StorageImpl &storage, c10::Storage host)
         run_to_completion([&] { return ingot_buffer_move(range()->buffer, host.mutable_data()); });
     } else { // it is empty, or a view of part of another storage
         if (storage.nbytes())
-            std::memcpy(host.mutable_data(), map_storage(storage, INGOT_READ), host.nbytes());
+            std::memcpy(host.mutable_data(), map_storage(storage, INGOT_READ).bytes, host.nbytes());
         ingot_buffer *buffer = nullptr;
         run_to_completion([&] {
             return ingot_buffer_adopt(host.mutable_data(), host.nbytes(), nullptr, nullptr,
@@ -197,9 +197,9 @@ void resize_storage(c10::StorageImpl &storage, size_t bytes)
     expose_on_demand(storage);
 }
 
-char *map_storage(const c10::StorageImpl &storage, ingot_access access)
+Mapping map_storage(const c10::StorageImpl &storage, ingot_access access)
 {
-    return storage.nbytes() ? map_place(find_storage(storage), storage.data(), access) : nullptr;
+    return storage.nbytes() ? map_place(find_storage(storage), storage.data(), access) : Mapping{};
 }
 
 at::Tensor make_view(c10::Storage storage, caffe2::TypeMeta dtype, c10::IntArrayRef sizes,

@@ -29,8 +29,14 @@ inline Place find_storage(const c10::StorageImpl &storage)
     return find_address(data.get());
 }
 
-// The storage's first byte, as ingot_buffer_map gives it. NULL if it is empty.
-char *map_storage(const c10::StorageImpl &storage, ingot_access access);
+// Some bytes of a buffer, which stay where they are for as long as this lives.
+struct Mapping {
+    std::unique_ptr<ingot_buffer, void (*)(ingot_buffer *)> buffer{nullptr, ingot_buffer_unmap};
+    char *bytes = nullptr;
+};
+
+// From the storage's first byte, as ingot_buffer_map gives it. Both are NULL if it is empty.
+Mapping map_storage(const c10::StorageImpl &storage, ingot_access access);
 
 inline c10::StorageImpl &storage_of(const at::TensorBase &tensor)
 {
