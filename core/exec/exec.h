@@ -38,8 +38,8 @@ typedef struct ingot_cached_plan {
     ingot_hash placed_for;       /* and what that depended on */
     ingot_best_time (*times)[2]; /* by step, on the CPU and on the GPU: see stopwatch.h */
     uint64_t runs;               /* that could have been timed */
-    ingot_hash key;
-    struct ingot_cached_plan *next_in_bucket, *newer, *older;
+    ingot_hash key, form;
+    struct ingot_cached_plan *next_in_bucket, *next_model, *newer, *older;
 } ingot_cached_plan;
 
 /* Decides which nodes to decompose, and finds or builds the plan.

@@ -256,6 +256,7 @@ typedef struct {
     int64_t kernels_refused; /* because a GPU failed to build them or got them wrong */
     int64_t waits; /* for GPU work that had not been seen to end, other than for room to add more */
     double multiply_adds[INGOT_ENGINE_COUNT]; /* of routines; a GPU would overflow an integer */
+    int64_t plans_resized;                    /* from one that was built for other sizes */
 } ingot_stats;
 
 INGOT_API void ingot_get_stats(ingot_stats *out);

@@ -32,21 +32,28 @@ void ingot_buffer_free(ingot_buffer *buffer)
     ingot_rt.stats.live_buffers--;
 }
 
-/* The model's own hash stands for what its call holds. */
-static ingot_hash hash_of(const ingot_node *node, int axis_count)
+static ingot_hash form_of(const ingot_node *node)
 {
-    ingot_hash hash = node->hash;
+    ingot_hash hash = {0};
     uint64_t flags = node->kind << 2 | node->is_step << 1 | node->along;
-    ingot_hash_word(&hash, (uint64_t)node->instr_count << 48 | (uint64_t)node->use_count << 32 |
-                               flags << 16 | node->reduced << 8 | (unsigned)node->rank);
+    ingot_hash_word(&hash, (uint64_t)node->axis_count << 56 | (uint64_t)node->instr_count << 44 |
+                               (uint64_t)node->use_count << 32 | flags << 16 | node->reduced << 8 |
+                               (unsigned)node->rank);
+    ingot_hash_bytes(&hash, node->instrs, (size_t)node->instr_count * sizeof *node->instrs);
+    for (const ingot_use *use = node->uses; use < node->uses + node->use_count; use++)
+        ingot_hash_word(&hash, use->dtype << 2 | use->writes << 1 | use->covers);
+    return hash;
+}
+
+/* The model's own hash stands for what its call holds. */
+static ingot_hash hash_of(const ingot_node *node)
+{
+    ingot_hash hash = {node->form.low ^ node->hash.low, node->form.high ^ node->hash.high};
     for (int d = 0; d < node->rank; d++)
         ingot_hash_word(&hash, (uint64_t)node->sizes[d]);
-    ingot_hash_bytes(&hash, node->instrs, (size_t)node->instr_count * sizeof *node->instrs);
-    if (axis_count)
-        ingot_hash_bytes(&hash, node->axes, (size_t)axis_count * sizeof *node->axes);
-    for (int u = 0; u < node->use_count; u++) {
-        const ingot_use *use = &node->uses[u];
-        ingot_hash_word(&hash, use->dtype << 2 | use->writes << 1 | use->covers);
+    if (node->axis_count)
+        ingot_hash_bytes(&hash, node->axes, (size_t)node->axis_count * sizeof *node->axes);
+    for (const ingot_use *use = node->uses; use < node->uses + node->use_count; use++) {
         if (!use->buffer) /* no slot accounts for an iota's offset */
             ingot_hash_word(&hash, (uint64_t)use->layout.offset);
         for (int d = 0; d < node->rank; d++)
@@ -83,7 +90,9 @@ ingot_node *ingot_node_new(ingot_arena *arena, const ingot_node *model, int para
     node->links = (ingot_link *)tail;
     if (name)
         node->name = memcpy(tail + links, model->name, name);
-    node->hash = hash_of(node, axis_count);
+    node->axis_count = axis_count;
+    node->form = form_of(node);
+    node->hash = hash_of(node);
     return node;
 }
 

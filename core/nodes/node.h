@@ -52,7 +52,7 @@ struct ingot_node {
     int rank;
     unsigned reduced;
     int64_t sizes[INGOT_MAX_RANK];
-    int instr_count, use_count;
+    int instr_count, use_count, axis_count;
     ingot_instr *instrs;
     ingot_use *uses;
     ingot_scalar *params;
@@ -61,6 +61,7 @@ struct ingot_node {
     bool is_step;     /* left over from a plan that stopped, and to be run as it is */
     bool along;       /* of such a loop, as in the IR */
     ingot_hash hash;  /* of everything but buffers, offsets and parameters */
+    ingot_hash form;  /* and without sizes and strides too */
     ingot_node *next; /* in its builder, and then on the tape */
 
     /* The tape's. */

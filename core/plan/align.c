@@ -56,16 +56,16 @@ static bool pair_up(const ingot_box boxes[2], const ingot_use *const uses[2],
         for (int s = 0; s < 2; s++) {
             next.from[s] = lists[s].dims[at[s]];
             next.scale[s] = done[s];
-            left[s] = boxes[s].sizes[next.from[s]] / done[s];
-            strides[s] = uses[s]->layout.strides[next.from[s]] * done[s];
+            left[s] = ingot_quotient(boxes[s].sizes[next.from[s]], done[s]);
+            strides[s] = ingot_product(uses[s]->layout.strides[next.from[s]], done[s]);
         }
         next.size = ingot_least(left[0], left[1]);
-        if (strides[0] != strides[1] || left[0] % next.size || left[1] % next.size ||
-            !add_piece(out, next))
+        if (strides[0] != strides[1] || !ingot_is_multiple(left[0], next.size) ||
+            !ingot_is_multiple(left[1], next.size) || !add_piece(out, next))
             return false;
         for (int s = 0; s < 2; s++) {
             at[s] += left[s] == next.size;
-            done[s] = left[s] == next.size ? 1 : done[s] * next.size;
+            done[s] = left[s] == next.size ? 1 : ingot_product(done[s], next.size);
         }
     }
     return at[0] == lists[0].count && at[1] == lists[1].count;

@@ -1,6 +1,8 @@
 /* draft.c: changing a draft's dimensions. */
 #include "plan/draft.h"
 
+#include "plan/facts.h"
+
 /* A loop shorter than this wastes most of a vector, so a longer neighbour takes its place. */
 enum { SHORT_LOOP = 4, LONG_LOOP = 16 };
 
@@ -17,8 +19,11 @@ void ingot_dim_map_apply(const ingot_dim_map *map, ingot_use *use)
 {
     ingot_layout old = use->layout;
     for (int d = 0; d < INGOT_MAX_RANK; d++) {
-        use->layout.offset += map->start[d] * old.strides[d];
-        use->layout.strides[d] = d < map->box.rank ? old.strides[map->from[d]] * map->scale[d] : 0;
+        if (map->start[d])
+            use->layout.offset =
+                ingot_sum(use->layout.offset, ingot_product(map->start[d], old.strides[d]));
+        use->layout.strides[d] =
+            d < map->box.rank ? ingot_product(old.strides[map->from[d]], map->scale[d]) : 0;
     }
 }
 
@@ -66,7 +71,7 @@ static bool can_join(const ingot_draft *draft, int outer, int inner, int64_t inn
 {
     for (int u = 0; u < draft->use_count; u++) {
         const int64_t *strides = draft->uses[u].layout.strides;
-        if (strides[outer] != strides[inner] * inner_size)
+        if (strides[outer] != ingot_product(strides[inner], inner_size))
             return false;
     }
     return true;
@@ -88,7 +93,8 @@ static void add_dims(const ingot_draft *draft, unsigned dims, bool reduced, bool
     for (int i = 0; i < count; i++) {
         int d = order[i];
         if (i > 0 && can_join(draft, order[i - 1], d, draft->box.sizes[d])) {
-            map->box.sizes[map->box.rank - 1] *= draft->box.sizes[d];
+            int64_t *size = &map->box.sizes[map->box.rank - 1];
+            *size = ingot_product(*size, draft->box.sizes[d]);
             map->from[map->box.rank - 1] = d;
         } else {
             ingot_dim_map_add(map, draft->box.sizes[d], reduced, d, 1);

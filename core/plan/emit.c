@@ -15,6 +15,11 @@ static void *grown(ingot_planner *planner, void *array, int count, int *capacity
     return count ? memcpy(larger, array, (size_t)count * size) : larger;
 }
 
+static int64_t bytes_of(int64_t elements, ingot_dtype dtype)
+{
+    return elements ? ingot_product(elements, ingot_constant(ingot_dtype_size(dtype))) : 0;
+}
+
 /* A step with the draft's sizes and uses. */
 static ingot_step *add_step(ingot_planner *planner, ingot_kind kind, const ingot_draft *draft)
 {
@@ -32,9 +37,9 @@ static ingot_step *add_step(ingot_planner *planner, ingot_kind kind, const ingot
         use->buffer = NULL;
         if (use->slot == INGOT_NO_SLOT)
             continue;
-        use->layout.offset *= ingot_dtype_size(use->dtype);
-        if (use->slot < planner->batch->slot_count)
-            use->layout.offset -= planner->batch->slots[use->slot].base;
+        bool is_given = use->slot < planner->batch->slot_count;
+        use->layout.offset = ingot_difference(bytes_of(use->layout.offset, use->dtype),
+                                              is_given ? planner->batch->slots[use->slot].base : 0);
     }
     ingot_step *step = &plan->steps[plan->step_count++];
     *step = (ingot_step){.kind = kind,
@@ -57,14 +62,14 @@ ingot_use ingot_add_temporary(ingot_planner *planner, ingot_dtype dtype, const i
     for (int d = box->rank - 1; d >= 0; d--) {
         if (dims >> d & 1 && box->sizes[d] > 1) {
             use.layout.strides[d] = count;
-            count *= box->sizes[d];
+            count = ingot_product(count, box->sizes[d]);
         }
     }
     plan->slots =
         grown(planner, plan->slots, plan->slot_count, &planner->slot_capacity, sizeof *plan->slots);
     if (!planner->error)
         plan->slots[plan->slot_count++] =
-            (ingot_plan_slot){.bytes = (size_t)(count * ingot_dtype_size(dtype)), .dies = true};
+            (ingot_plan_slot){.bytes = (size_t)bytes_of(count, dtype), .dies = true};
     return use;
 }
 
@@ -111,8 +116,6 @@ static void bind_operands(const ingot_draft *draft, ingot_step *step, ingot_oper
         *(use->writes ? &step->stored : &loaded) |= 1ULL << binding;
         step->overwritten |= (uint64_t)use->covers << binding;
         step->updated |= (uint64_t)(use->writes && use->indirect) << binding;
-        *(use->writes ? &step->bytes_written : &step->bytes_read) +=
-            ingot_use_elements(use, &draft->box) * ingot_dtype_size(use->dtype);
     }
     step->replaced = step->overwritten & loaded & ~step->updated;
     step->overwritten &= ~loaded;
@@ -167,6 +170,24 @@ static void ensure_rows(ingot_draft *draft)
     ingot_draft_remap(draft, &map);
 }
 
+void ingot_describe_loop(ingot_step *step)
+{
+    const ingot_kernel *kernel = step->kernel;
+    ingot_box box = {.rank = step->rank, .reduced = ingot_ir_reduced(&kernel->ir)};
+    memcpy(box.sizes, step->sizes, sizeof box.sizes);
+    step->name = kernel->name;
+    step->bytes_read = step->bytes_written = 0;
+    for (const ingot_use *use = step->uses; use < step->uses + step->use_count; use++)
+        if (use->slot != INGOT_NO_SLOT)
+            *(use->writes ? &step->bytes_written : &step->bytes_read) +=
+                ingot_use_elements(use, &box) * ingot_dtype_size(use->dtype);
+    step->cost = (ingot_cost){
+        .bytes = (double)(step->bytes_read + step->bytes_written),
+        .operations = (double)ingot_box_points(&box) * kernel->cost,
+        .scattered = kernel->scatters ? (double)ingot_volume(box.rank, box.sizes, box.reduced) : 0,
+        .is_f64 = kernel->uses_f64};
+}
+
 static void add_kernel_step(ingot_planner *planner, ingot_draft *draft, bool along,
                             const char *name)
 {
@@ -188,41 +209,37 @@ static void add_kernel_step(ingot_planner *planner, ingot_draft *draft, bool alo
     bind_arguments(planner, draft, step, &ir);
     if (!planner->error)
         planner->error = ingot_kernel_intern(&ir, name, &step->kernel);
-    if (planner->error)
-        return;
-    const ingot_box *box = &draft->box;
-    step->name = step->kernel->name;
-    step->cost = (ingot_cost){
-        .bytes = (double)(step->bytes_read + step->bytes_written),
-        .operations = (double)ingot_box_points(box) * step->kernel->cost,
-        .scattered =
-            step->kernel->scatters ? (double)ingot_volume(box->rank, box->sizes, box->reduced) : 0,
-        .is_f64 = step->kernel->uses_f64};
+    if (!planner->error)
+        ingot_describe_loop(step);
+}
+
+void ingot_describe_routine(ingot_planner *planner, ingot_step *step, const ingot_node *node)
+{
+    const ingot_kind_info *kind = ingot_kinds[node->kind];
+    /* The name of a step that was left over goes when its node does. */
+    step->name = ingot_plan_keep(planner, node->name, (int)strlen(node->name) + 1, 1);
+    step->cost = ingot_routine_cost(node);
+    step->epilogue_points = kind->epilogue_points ? kind->epilogue_points(node) : 0;
+    step->bytes_read = step->bytes_written = 0;
+    for (const ingot_use *use = step->uses; use < step->uses + step->use_count; use++)
+        *(use->writes ? &step->bytes_written : &step->bytes_read) +=
+            (int64_t)planner->batch->slots[use->slot].bytes;
 }
 
 static void add_routine_step(ingot_planner *planner, const ingot_task *task)
 {
     const ingot_node *node = planner->batch->nodes[task->node];
-    const ingot_kind_info *kind = ingot_kinds[node->kind];
     ingot_step *step = add_step(planner, node->kind, &task->draft);
     if (!step)
         return;
-    /* The name of a step that was left over goes when its node does. */
-    size_t name_bytes = strlen(node->name) + 1;
-    char *name = ingot_planner_alloc(planner, &planner->plan->arena, name_bytes, 1);
-    step->name = name ? memcpy(name, node->name, name_bytes) : NULL;
-    step->node = node->call ? ingot_origin_of(planner, task->node) : INGOT_NO_NODE;
-    step->cost = ingot_routine_cost(node);
-    step->epilogue_points = kind->epilogue_points ? kind->epilogue_points(node) : 0;
+    step->node = ingot_origin_of(planner, task->node);
     step->slot_count = step->use_count;
     for (int u = 0; u < step->use_count; u++) {
-        const ingot_use *use = &step->uses[u];
-        step->slots[u] = use->slot;
-        step->stored |= (uint64_t)use->writes << u;
-        *(use->writes ? &step->bytes_written : &step->bytes_read) +=
-            (int64_t)planner->batch->slots[use->slot].bytes;
+        step->slots[u] = step->uses[u].slot;
+        step->stored |= (uint64_t)step->uses[u].writes << u;
     }
     step->overwritten = step->stored;
+    ingot_describe_routine(planner, step, node);
 }
 
 void ingot_emit_opaque(ingot_planner *planner, ingot_task *task)
@@ -239,7 +256,7 @@ void ingot_emit(ingot_planner *planner, ingot_draft *draft, const char *name)
     ingot_hoist(planner, draft, ingot_draft_normalise(draft), name);
     bool along = ingot_draft_normalise(draft);
     ingot_follow_routine(planner, draft);
-    int64_t chunks = ingot_wanted_chunks(planner, &draft->box, along);
+    int64_t chunks = ingot_derive_chunks(planner, &draft->box, along);
     if (!planner->error && (chunks == 1 || !ingot_split(planner, draft, chunks, name)))
         add_kernel_step(planner, draft, along, name);
 }

@@ -53,7 +53,7 @@ static const char *check_pair(const ingot_planner *planner, const merger *m,
         ingot_dim_map_apply(&m->maps[s], &uses[s]);
     }
     if (!ingot_same_elements(&uses[0], &uses[1], box->rank))
-        return ingot_surely_disjoint(&uses[0], &uses[1], box->rank, box->sizes)
+        return ingot_are_disjoint(&uses[0], &uses[1], box->rank, box->sizes)
                    ? NULL
                    : "one touches what the other writes at another point";
     int reader = uses[0].writes;

@@ -91,7 +91,8 @@ void ingot_move_earlier_steps(ingot_planner *planner)
         for (ingot_use *use = step->uses; use < step->uses + step->use_count; use++) {
             int slot = final_slot(planner, use->slot);
             if (slot != use->slot)
-                use->layout.offset += slots[use->slot].base - slots[slot].base;
+                use->layout.offset = ingot_sum(
+                    use->layout.offset, ingot_difference(slots[use->slot].base, slots[slot].base));
             use->slot = slot;
         }
     }

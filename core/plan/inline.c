@@ -49,25 +49,27 @@ static bool trace(const ingot_use *load, const ingot_box *reader, const ingot_us
     if (load->dtype != store->dtype)
         return false;
     *map = (ingot_dim_map){0};
-    for (int64_t rest = load->layout.offset - store->layout.offset; rest != 0;) {
+    for (int64_t rest = ingot_difference(load->layout.offset, store->layout.offset); rest != 0;) {
         int d = dimension_for(store, producer->rank, rest);
         if (d < 0)
             return false;
-        map->start[d] = rest / store->layout.strides[d];
-        rest %= store->layout.strides[d];
+        map->start[d] = ingot_quotient(rest, store->layout.strides[d]);
+        rest = ingot_difference(rest, ingot_product(map->start[d], store->layout.strides[d]));
     }
     int64_t reach[INGOT_MAX_RANK] = {0};
     for (int d = 0; d < reader->rank; d++) {
         int64_t stride = load->layout.strides[d];
         int from = stride ? dimension_for(store, producer->rank, stride) : 0;
-        if (from < 0 || (stride && stride % store->layout.strides[from]))
+        if (from < 0 || (stride && !ingot_is_multiple(stride, store->layout.strides[from])))
             return false;
-        int64_t scale = stride ? stride / store->layout.strides[from] : 0;
+        int64_t scale = stride ? ingot_quotient(stride, store->layout.strides[from]) : 0;
         ingot_dim_map_add(map, reader->sizes[d], false, from, scale);
-        reach[from] += (reader->sizes[d] - 1) * scale;
+        if (scale)
+            reach[from] =
+                ingot_sum(reach[from], ingot_product(ingot_difference(reader->sizes[d], 1), scale));
     }
     for (int d = 0; d < producer->rank; d++)
-        if (map->start[d] + reach[d] >= producer->sizes[d])
+        if (!ingot_is_below(ingot_sum(map->start[d], reach[d]), producer->sizes[d]))
             return false;
     return true;
 }

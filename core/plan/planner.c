@@ -72,26 +72,46 @@ static void report(const ingot_plan *plan)
     ingot_text_report(&text);
 }
 
-static void *keep(ingot_planner *planner, const void *array, int count, size_t size)
+void *ingot_plan_keep(ingot_planner *planner, const void *array, int count, size_t size)
 {
     void *kept = ingot_planner_alloc(planner, &planner->plan->arena, (size_t)count, size);
     return kept && count ? memcpy(kept, array, (size_t)count * size) : kept;
 }
 
-/* The steps and slots have grown in the planner's arena. */
 static void finish_plan(ingot_planner *planner)
 {
     ingot_plan *plan = planner->plan;
+    plan->holders = ingot_plan_keep(planner, &(int){1}, 1, sizeof(int));
+    ingot_find_epilogues(planner);
+    ingot_measure_memory(planner);
     for (int i = 0; i < plan->step_count; i++)
         plan->nominal_seconds += ingot_rates_price(&ingot_nominal_rates, &plan->steps[i].cost, 1);
-    plan->steps = keep(planner, plan->steps, plan->step_count, sizeof *plan->steps);
-    plan->slots = keep(planner, plan->slots, plan->slot_count, sizeof *plan->slots);
+}
+
+/* They have grown in the planner's arena. */
+static void keep_steps_and_slots(ingot_planner *planner)
+{
+    ingot_plan *plan = planner->plan;
+    plan->steps = ingot_plan_keep(planner, plan->steps, plan->step_count, sizeof *plan->steps);
+    plan->slots = ingot_plan_keep(planner, plan->slots, plan->slot_count, sizeof *plan->slots);
 }
 
 void ingot_plan_free(const ingot_plan *plan)
 {
+    if (plan->holders && --*plan->holders)
+        return;
+    if (plan->model)
+        ingot_plan_free(plan->model);
     ingot_arena arena = plan->arena;
     ingot_arena_free(&arena);
+}
+
+static void start_plan(ingot_planner *planner)
+{
+    ingot_arena arena = {0};
+    planner->plan = ingot_planner_alloc(planner, &arena, 1, sizeof *planner->plan);
+    if (planner->plan)
+        *planner->plan = (ingot_plan){.arena = arena, .node_count = planner->batch->node_count};
 }
 
 /* Leaves `plan` NULL unless it succeeds. */
@@ -109,15 +129,12 @@ static void attempt_plan(ingot_planner *planner)
         ingot_schedule_groups,
         ingot_adjoin_epilogues,
         ingot_assemble,
-        ingot_find_epilogues,
-        ingot_measure_memory,
+        keep_steps_and_slots,
+        ingot_keep_facts,
         finish_plan,
     };
-    ingot_arena arena = {0};
-    planner->plan = ingot_planner_alloc(planner, &arena, 1, sizeof *planner->plan);
-    if (!planner->plan)
-        return;
-    *planner->plan = (ingot_plan){.arena = arena, .node_count = planner->batch->node_count};
+    start_plan(planner);
+    ingot_facts_start();
     for (size_t p = 0; p < sizeof passes / sizeof *passes && planner->plan; p++) {
         passes[p](planner);
         if (planner->error || planner->must_retry) {
@@ -151,7 +168,23 @@ ingot_error *ingot_plan_build(const ingot_batch *batch, const ingot_target *targ
     }
     ingot_free(workspace->reaches);
     ingot_free(workspace);
+    ingot_facts_free();
     if (*out && ingot_debugging(INGOT_DEBUG_PLAN))
         report(*out);
     return err;
+}
+
+ingot_error *ingot_plan_resize(const ingot_plan *model, const ingot_batch *batch,
+                               const ingot_target *target, const ingot_plan **out)
+{
+    ingot_planner planner = {.batch = batch, .caps = target->caps};
+    start_plan(&planner);
+    bool fits = planner.plan && ingot_resize_steps(&planner, model);
+    if (fits)
+        finish_plan(&planner);
+    *out = fits && !planner.error ? planner.plan : NULL;
+    if (planner.plan && !*out)
+        ingot_plan_free(planner.plan);
+    ingot_arena_free(&planner.arena);
+    return planner.error;
 }

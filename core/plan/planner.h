@@ -126,6 +126,7 @@ void ingot_limit_reach(ingot_planner *planner, int node, int reach);
 
 /* Zeroed. After a failure it returns NULL and sets `error`. */
 void *ingot_planner_alloc(ingot_planner *planner, ingot_arena *arena, size_t count, size_t size);
+void *ingot_plan_keep(ingot_planner *planner, const void *array, int count, size_t size);
 bool ingot_planner_keep(ingot_planner *planner, const ingot_draft_writer *writer, ingot_draft *out);
 void ingot_task_insert_after(ingot_planner *planner, ingot_task *place, ingot_task *task);
 void ingot_task_remove(ingot_planner *planner, ingot_task *task);
@@ -166,6 +167,16 @@ void ingot_find_epilogues(ingot_planner *planner);
 
 /* Notes when each slot gets and loses its memory, and the plan's peak. */
 void ingot_measure_memory(ingot_planner *planner);
+
+/* Keeps in the plan what it takes to resize it. */
+void ingot_keep_facts(ingot_planner *planner);
+
+/* In the place of the passes up to ingot_assemble. False if the model does not fit. */
+bool ingot_resize_steps(ingot_planner *planner, const ingot_plan *model);
+
+/* These give a step its name, and what follows from its sizes. */
+void ingot_describe_loop(ingot_step *step);
+void ingot_describe_routine(ingot_planner *planner, ingot_step *step, const ingot_node *node);
 
 /* For ingot_fuse */
 
@@ -216,6 +227,9 @@ void ingot_hoist(ingot_planner *planner, ingot_draft *draft, bool along, const c
 
 /* Into how many chunks a normalised reduction should be cut to keep an engine busy. */
 int64_t ingot_wanted_chunks(const ingot_planner *planner, const ingot_box *box, bool along);
+
+/* The same, as a fact. */
+int64_t ingot_derive_chunks(const ingot_planner *planner, const ingot_box *box, bool along);
 
 /* Emits the draft as partial reductions and their combination. False if it cannot. */
 bool ingot_split(ingot_planner *planner, const ingot_draft *draft, int64_t chunks,

@@ -19,7 +19,7 @@ static bool are_disjoint(const ingot_task *a, const ingot_task *b)
     const ingot_box *box = &a->draft.box;
     return box->rank == b->draft.box.rank &&
            memcmp(box->sizes, b->draft.box.sizes, (size_t)box->rank * sizeof *box->sizes) == 0 &&
-           ingot_surely_disjoint(ingot_task_target(a), ingot_task_target(b), box->rank, box->sizes);
+           ingot_are_disjoint(ingot_task_target(a), ingot_task_target(b), box->rank, box->sizes);
 }
 
 /* What is known about one dtype says nothing about the same bytes as another. */

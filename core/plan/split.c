@@ -25,7 +25,7 @@ typedef struct {
     ingot_use *partials, *totals; /* by REDUCE, over `partial_box` and over the whole's box */
 } splitter;
 
-int64_t ingot_wanted_chunks(const ingot_planner *planner, const ingot_box *box, bool along)
+static int64_t chunks_for(const ingot_box *box, bool along, int64_t wanted_rows)
 {
     int64_t points = ingot_box_points(box);
     if (!box->reduced || points < MIN_POINTS)
@@ -33,7 +33,32 @@ int64_t ingot_wanted_chunks(const ingot_planner *planner, const ingot_box *box, 
     int64_t rows = ingot_box_rows(box);
     int64_t pieces = along ? rows : ingot_divide_up(rows, ROWS_IN_A_VECTOR);
     int64_t most = points / rows / (along ? MIN_CHUNK_ALONG : MIN_CHUNK_ACROSS);
-    return ingot_greatest(1, ingot_least(planner->caps.wanted_rows / pieces, most));
+    return ingot_greatest(1, ingot_least(wanted_rows / pieces, most));
+}
+
+int64_t ingot_wanted_chunks(const ingot_planner *planner, const ingot_box *box, bool along)
+{
+    return chunks_for(box, along, planner->caps.wanted_rows);
+}
+
+enum { ROWS, ROW_LENGTH, ALONG, WANTED_ROWS, CHUNK_PREMISES };
+
+static int64_t chunk_rule(const int64_t *n)
+{
+    ingot_box box = {.rank = 2, .reduced = 2, .sizes = {n[ROWS], n[ROW_LENGTH]}};
+    return chunks_for(&box, n[ALONG], n[WANTED_ROWS]);
+}
+
+int64_t ingot_derive_chunks(const ingot_planner *planner, const ingot_box *box, bool along)
+{
+    if (!box->reduced)
+        return 1;
+    int64_t n[CHUNK_PREMISES] = {1, 1, along, ingot_constant(planner->caps.wanted_rows)};
+    for (int d = 0; d < box->rank; d++) {
+        int64_t *count = &n[box->reduced >> d & 1 ? ROW_LENGTH : ROWS];
+        *count = ingot_product(*count, box->sizes[d]);
+    }
+    return ingot_derive(chunk_rule, CHUNK_PREMISES, n);
 }
 
 static bool is_reduction_of(const splitter *s, int i, int phase)
@@ -85,7 +110,7 @@ static void emit_chunks(const splitter *s, int phase, int64_t first, int64_t cou
     ingot_dim_map_add(&map, count, false, s->cut, s->chunk);
     for (int d = 0; d < box->rank; d++)
         ingot_dim_map_add(&map, d == s->cut ? length : box->sizes[d], d >= s->cut, d, 1);
-    map.start[s->cut] = first * s->chunk;
+    map.start[s->cut] = ingot_product(first, s->chunk);
 
     ingot_copier copier;
     start(s, &copier, &map, phase);
@@ -93,13 +118,13 @@ static void emit_chunks(const splitter *s, int phase, int64_t first, int64_t cou
         copy_stores(s, &copier, false);
     /* When two kernels share a store, neither replaces the whole buffer. */
     for (int u = 0; u < copier.writer->draft.use_count; u++)
-        copier.writer->uses[u].covers &= count * length == box->sizes[s->cut];
+        copier.writer->uses[u].covers &= ingot_product(count, length) == box->sizes[s->cut];
     for (int i = 0; i < s->whole->instr_count; i++) {
         if (!is_reduction_of(s, i, phase))
             continue;
         ingot_use partial = s->partials[i];
         partial.covers = first == 0;
-        partial.layout.offset = first * partial.layout.strides[0];
+        partial.layout.offset = ingot_product(first, partial.layout.strides[0]);
         partial.layout.strides[0] *= count > 1;
         ingot_writer_store(copier.writer, &partial, ingot_copy_value(&copier, (ingot_value)i));
     }
@@ -126,9 +151,11 @@ static void emit_combination(const splitter *s, int phase)
 static void emit_phase(const splitter *s, int phase)
 {
     int64_t size = s->whole->box.sizes[s->cut];
-    emit_chunks(s, phase, 0, size / s->chunk, s->chunk);
-    if (size % s->chunk)
-        emit_chunks(s, phase, size / s->chunk, 1, size % s->chunk);
+    int64_t whole = ingot_quotient(size, s->chunk);
+    int64_t rest = ingot_difference(size, ingot_product(whole, s->chunk));
+    emit_chunks(s, phase, 0, whole, s->chunk);
+    if (rest)
+        emit_chunks(s, phase, whole, 1, rest);
     emit_combination(s, phase);
 }
 
@@ -160,9 +187,9 @@ bool ingot_split(ingot_planner *planner, const ingot_draft *draft, int64_t chunk
         return true;
     s.totals = s.partials + draft->instr_count;
     s.cut = __builtin_ctz(box->reduced);
-    s.chunk = ingot_divide_up(box->sizes[s.cut], chunks);
+    s.chunk = ingot_quotient_up(box->sizes[s.cut], chunks);
     s.partial_box = (ingot_box){
-        .rank = s.cut + 1, .reduced = 1, .sizes = {ingot_divide_up(box->sizes[s.cut], s.chunk)}};
+        .rank = s.cut + 1, .reduced = 1, .sizes = {ingot_quotient_up(box->sizes[s.cut], s.chunk)}};
     memcpy(s.partial_box.sizes + 1, box->sizes, (size_t)s.cut * sizeof *box->sizes);
 
     int last_store = 0;

@@ -35,6 +35,7 @@ class _Stats(ctypes.Structure):
         ("kernels_refused", ctypes.c_int64),
         ("waits", ctypes.c_int64),
         ("multiply_adds", ctypes.c_double * ENGINE_COUNT),
+        ("plans_resized", ctypes.c_int64),
     )
 
 
