@@ -13,6 +13,7 @@ import re
 import shutil
 import struct
 import tempfile
+import threading
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,12 +27,14 @@ _ORIGINALS = "ingot/"
 _END_OF_STORAGE = ["TUPLE", "BINPERSID"]  # after its location and its size
 _OWN_RECORDS = {".data/serialization_id", "byteorder"}  # each writer adds these anew
 
+_gpus_mean_ingot = threading.Event()
+
 
 def _pickled(text: str) -> bytes:
     return b"X" + struct.pack("<I", len(text)) + text.encode()
 
 
-def _pickle_as_cpu(record: bytes) -> bytes:
+def _rename_in_pickle(record: bytes, old: str, new: str) -> bytes:
     """A device's name may share its place in the pickle's memo with a string that is data."""
     ops = [(op.name, value, start) for op, value, start in pickletools.genops(record)]
     ends = [start for _, _, start in ops[1:]]
@@ -44,10 +47,10 @@ def _pickle_as_cpu(record: bytes) -> bytes:
         else:
             steps.append((index, *(memo[value] if op.endswith("BINGET") else (op, value))))
     for place, (index, op, value) in enumerate(steps):
-        if op == "BINUNICODE" and value in {"ingot", "ingot:0"}:
+        if op == "BINUNICODE" and re.fullmatch(f"({old})(:[0-9]+)?", value):
             is_device = steps[place - 1][1:] == ("GLOBAL", "torch device")
             is_location = [step[1] for step in steps[place + 2 : place + 4]] == _END_OF_STORAGE
-            pieces[index] = _pickled("cpu" if is_device or is_location else value)
+            pieces[index] = _pickled(new if is_device or is_location else value)
     return b"".join(pieces)
 
 
@@ -55,18 +58,30 @@ def _as_cpu(name: str, record: bytes) -> bytes:
     if b"ingot" not in record:
         return record
     if name.endswith(".pkl"):
-        return _pickle_as_cpu(record)
+        return _rename_in_pickle(record, "ingot", "cpu")
     if name.endswith(".py"):  # other records hold offsets into the code, so its length stays
         device = rb'torch\.device\("ingot(:0)?"\)'
         return re.sub(device, lambda found: b'torch.device("cpu")'.ljust(len(found[0])), record)
     return re.sub(rb'"type": "ingot", "index": (0|null)', b'"type": "cpu", "index": null', record)
 
 
+def _gpus_as_ingot(name: str, record: bytes) -> bytes:
+    """TorchScript's code is left to the redirect, which rewrites its graphs."""
+    if name.endswith(".pkl") and re.search(b"cuda|mps", record):
+        return _rename_in_pickle(record, "cuda|mps", "ingot:0")
+    gpu = rb'"type": "(cuda|mps)", "index": ([0-9]+|null)'
+    return re.sub(gpu, b'"type": "ingot", "index": 0', record) if name.endswith(".json") else record
+
+
+def _may_name_a_device(name: str) -> bool:
+    return name.endswith((".pkl", ".py", ".json")) and not name.startswith("extra/")
+
+
 def _portable_records(archive: Any) -> dict[str, bytes]:
     reader = _internals.ArchiveReader(archive)
     changes: dict[str, bytes] = {}
     for name in reader.get_all_records():
-        if name.endswith((".pkl", ".py", ".json")) and not name.startswith("extra/"):
+        if _may_name_a_device(name):
             record = reader.get_record(name)
             if (portable := _as_cpu(name, record)) != record:
                 changes |= {name: portable, _ORIGINALS + name: record}
@@ -100,14 +115,21 @@ def _save(write: Callable[[str], object], target: Any) -> None:
 
 
 def _originals(source: Any) -> dict[str, bytes]:
+    """The records that are to be read in place of the archive's own."""
     try:
         with zipfile.ZipFile(source) as archive:
             paths = {path.partition("/")[2]: path for path in archive.namelist()}
-            return {
+            originals = {
                 name.removeprefix(_ORIGINALS): archive.read(path)
                 for name, path in paths.items()
                 if name.startswith(_ORIGINALS)
             }
+            if _gpus_mean_ingot.is_set():
+                for name in filter(_may_name_a_device, paths.keys() - originals.keys()):
+                    record = archive.read(paths[name])
+                    if (renamed := _gpus_as_ingot(name, record)) != record:
+                        originals[name] = renamed
+            return originals
     except (OSError, zipfile.BadZipFile):
         return {}  # PyTorch says what is wrong with it
 
@@ -168,6 +190,10 @@ def _teach_export() -> None:
             return stock_load(path or f, **options)
 
     torch.export.save, torch.export.load = save, load
+
+
+def load_gpus_as_ingot() -> None:
+    _gpus_mean_ingot.set()
 
 
 def install() -> None:

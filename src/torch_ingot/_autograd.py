@@ -11,14 +11,20 @@ import torch
 from torch_ingot import _binding, _internals
 
 
+def _tensors_among(roots: Any) -> list[torch.Tensor]:
+    return [root for root in roots if isinstance(root, torch.Tensor)]
+
+
 class _CallingThreadEngine(_internals.Engine):  # type: ignore[misc]
     """PyTorch's switch is per thread, so it is set on every call."""
 
-    def run_backward(self, *args: Any, **kwargs: Any) -> Any:
+    def run_backward(self, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        if _binding.devices_have_mixed():
+            _binding.carry_gradients_across(_tensors_among(tensors))
         threaded = _internals.backward_uses_threads()
         _internals.set_backward_uses_threads(False)
         try:
-            return super().run_backward(*args, **kwargs)
+            return super().run_backward(tensors, *args, **kwargs)
         finally:
             _internals.set_backward_uses_threads(threaded)
 
@@ -27,8 +33,7 @@ class _EngineBesideAGpu(_CallingThreadEngine):
     """PyTorch's engine serves one accelerator, and prefers ingot to MPS or CUDA."""
 
     def run_backward(self, tensors: Any, grad_tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        roots = [root for root in tensors if isinstance(root, torch.Tensor)]
-        if _binding.admit_other_accelerators(roots) and len(tensors) == 1:
+        if _binding.admit_other_accelerators(_tensors_among(tensors)) and len(tensors) == 1:
             # A lone root takes a short cut, which compares its stream with its node's.
             spare = torch.zeros((), device="cpu", requires_grad=True)
             tensors, grad_tensors = (*tensors, spare), (*grad_tensors, spare.detach())

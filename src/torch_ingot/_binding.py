@@ -27,6 +27,7 @@ def _library() -> ctypes.CDLL:
             raise incompatible(error) from None
         raise
     library.ingot_torch_last_failure.restype = ctypes.c_char_p
+    library.ingot_torch_devices_have_mixed.restype = ctypes.c_bool
     return library
 
 
@@ -43,6 +44,10 @@ def _call(name: str, *arguments: object, raises: type[Exception] = RuntimeError)
 
 def _pointer(value: object) -> ctypes.c_void_p:
     return ctypes.c_void_p(pointer_to(value))
+
+
+def _pointers(tensors: list[torch.Tensor]) -> "ctypes.Array[ctypes.c_void_p]":
+    return (ctypes.c_void_p * len(tensors))(*map(pointer_to, tensors))
 
 
 def start() -> None:
@@ -72,10 +77,22 @@ def set_memory_fraction(fraction: float) -> None:
 
 def admit_other_accelerators(roots: list[torch.Tensor]) -> bool:
     """Prepare a backward pass for its nodes on MPS or CUDA, and tell whether it has any."""
-    pointers = (ctypes.c_void_p * len(roots))(*map(pointer_to, roots))
-    found = ctypes.c_bool()
-    _call("admit_other_accelerators", pointers, ctypes.c_size_t(len(roots)), ctypes.byref(found))
+    count, found = ctypes.c_size_t(len(roots)), ctypes.c_bool()
+    _call("admit_other_accelerators", _pointers(roots), count, ctypes.byref(found))
     return found.value
+
+
+def let_devices_mix() -> None:
+    """From now on, an op takes CPU tensors beside the device's."""
+    _library().ingot_torch_let_devices_mix()
+
+
+def devices_have_mixed() -> bool:
+    return bool(_library().ingot_torch_devices_have_mixed())
+
+
+def carry_gradients_across(roots: list[torch.Tensor]) -> None:
+    _call("carry_gradients_across", _pointers(roots), ctypes.c_size_t(len(roots)))
 
 
 def make_default_generator(generator: torch.Generator) -> None:
@@ -136,6 +153,13 @@ def storage_address(storage: torch.UntypedStorage) -> int:
     address = ctypes.c_void_p()
     _call("storage_address", _pointer(storage), ctypes.byref(address))
     return address.value or 0
+
+
+def lend_storage(storage: torch.UntypedStorage) -> torch.UntypedStorage:
+    """A CPU storage on the bytes of `storage`, on which ops run at once from now on."""
+    host = torch.UntypedStorage(0, device="cpu")
+    _call("lend_storage", _pointer(storage), _pointer(host))
+    return host
 
 
 def share_storage(storage: torch.UntypedStorage, host: torch.UntypedStorage) -> None:

@@ -98,6 +98,7 @@ def compile_flags() -> list[str]:
         *LANGUAGE_FLAGS,
         "-fvisibility=hidden",
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
+        *([] if torch.distributed.is_available() else ["-DINGOT_WITHOUT_DISTRIBUTED"]),
         f"-I{LIB}",
         "-isystem",
         str(_torch_headers()),

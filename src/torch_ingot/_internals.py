@@ -3,19 +3,22 @@
 All are looked up as this module is imported, so a release that lacks one fails at once.
 """
 
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.package.package_importer
-from torch import _tensor, _utils, _weights_only_unpickler, serialization
+from torch import _higher_order_ops, _tensor, _utils, _weights_only_unpickler, serialization
+from torch._higher_order_ops.utils import _in_hop_compile
 from torch.distributed.utils import _to_kwargs
-from torch.jit import _builtins, _script
+from torch.jit import _builtins, _recursive, _script
 from torch.multiprocessing import reductions
 from torch.nn.parameter import UninitializedTensorMixin  # type: ignore[attr-defined]
 from torch.utils import _pytree
 
 _C: Any = torch._C  # its stubs lack several of these
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Replaceable:
@@ -42,6 +45,10 @@ register_device_module: Callable[..., Any] = torch._register_device_module
 parse_to = Replaceable("_parse_to", _C._nn)
 nested_factories = vars(torch.nested)["_nested"]
 move_inputs = _to_kwargs
+cuda_device_index = Replaceable("_get_device_index", torch.cuda._utils, torch.cuda)
+empty_host_cache = Replaceable("_accelerator_emptyHostCache", _C)
+record_memory_history = Replaceable("_record_memory_history", torch.cuda.memory)
+take_memory_snapshot = Replaceable("_snapshot", torch.cuda.memory)
 methods_of_lazy_parameters = UninitializedTensorMixin._allowed_methods
 
 # Autograd
@@ -50,7 +57,6 @@ Engine = _C._ImperativeEngine
 engine = Replaceable("_execution_engine", torch.autograd.Variable)
 backward_uses_threads = _C._is_multithreading_enabled
 set_backward_uses_threads = _C._set_multithreading_enabled
-below_autograd = _C._AutoDispatchBelowADInplaceOrView
 MISSING_STREAM = "opt_parent_stream"  # in the engine's complaint about another accelerator's node
 
 # Random numbers
@@ -103,7 +109,43 @@ compile_with_inductor = Replaceable("__call__", torch._TorchCompileInductorWrapp
 find_script_builtin: Callable[..., Any] = _builtins._find_builtin
 register_script_builtin: Callable[..., Any] = _builtins._register_builtin
 script = _script.script
+inline_calls = _C._jit_pass_inline
+leaves: Callable[..., Any] = _pytree.tree_leaves
+associative_scan = Replaceable(
+    "associative_scan", sys.modules["torch._higher_order_ops.associative_scan"], _higher_order_ops
+)
+compiles_higher_order_op = _in_hop_compile
 DYNAMO = "torch._dynamo"
+
+
+def constant_for_dynamo(function: _Function) -> _Function:
+    """As torch.compiler.assume_constant_result, which would import Dynamo."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+def stance_applier() -> Replaceable:
+    """Dynamo is slow to import, so this waits for the program to do that."""
+    return Replaceable("_callback_from_stance", sys.modules[f"{DYNAMO}.eval_frame"])
+
+
+def flex_device_check(module: Any) -> Replaceable:
+    return Replaceable("_validate_device", module)
+
+
+def script_makers() -> list[Replaceable]:
+    """The functions that compile or load TorchScript, as they are now."""
+    names = ("_jit_script_compile", "import_ir_module", "import_ir_module_from_buffer")
+    return [Replaceable("create_script_module", _recursive), *(Replaceable(n, _C) for n in names)]
+
+
+def script_code_in(script: Any) -> list[Any]:
+    """A TorchScript function, or the methods of a module, after those of its parts."""
+    if isinstance(script, _C.ScriptFunction):
+        return [script]
+    module = getattr(script, "_c", script)
+    inner = [code for _, part in _C.ModuleDict(module).items() for code in script_code_in(part)]
+    return [*inner, *(module._get_method(name) for name in module._method_names())]
 
 
 def own_parameters(module: torch.nn.Module) -> dict[str, Any]:
@@ -114,20 +156,3 @@ def own_parameters(module: torch.nn.Module) -> dict[str, Any]:
 
 start_profiler = Replaceable("_start_trace", torch.autograd.profiler.profile)
 parse_profile = Replaceable("_parse_kineto_results", torch.autograd.profiler.profile)
-
-# Collectives
-
-leaves: Callable[..., Any] = _pytree.tree_leaves
-map_only: Callable[..., Any] = _pytree.tree_map_only
-if torch.distributed.is_available():
-    work_from_future = _C._distributed_c10d._create_work_from_future
-
-
-def collectives() -> list[str]:
-    """The ops of torch.distributed that give work to wait for. New releases add some."""
-    names = (name.partition("::") for name in _C._dispatch_get_all_op_names())
-    return [
-        name
-        for namespace, _, name in names
-        if namespace == "c10d" and getattr(torch.ops.c10d, name).default._schema.returns
-    ]

@@ -12,10 +12,12 @@ from torch_ingot import (
     _binding,
     _chunked_loss,
     _compile,
+    _device_lists,
     _files,
     _hub_kernels,
     _internals,
     _late_open,
+    _lightning,
     _modes,
     _profiler,
     _random,
@@ -41,7 +43,7 @@ def register_device() -> None:
     _autograd.install(beside_a_gpu=beside_a_gpu)
     for part in (_random, _modes, _addresses, _sharing, _files, _late_open, _archives):
         part.install()
-    for part in (_compile, _hub_kernels, _chunked_loss):
+    for part in (_compile, _device_lists, _hub_kernels, _lightning, _chunked_loss):
         part.install()
     if torch.distributed.is_available():
         from torch_ingot import _distributed

@@ -182,12 +182,21 @@ class Stream(torch.Stream):
         return super().__new__(cls, "ingot", priority=priority)
 
 
-class Event:
+class _EventType(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, torch.Event)
+
+
+class Event(metaclass=_EventType):
     """A point in the stream. Recording one that has timing enabled runs the work before it."""
 
     # PyTorch's methods refuse instances of a subclass.
     def __new__(
-        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+        cls,
+        enable_timing: bool = False,
+        blocking: bool = False,
+        interprocess: bool = False,
+        external: bool = False,  # noqa: ARG004 (it concerns CUDA graphs)
     ) -> Any:
         return torch.Event(
             "ingot", enable_timing=enable_timing, blocking=blocking, interprocess=interprocess

@@ -33,6 +33,6 @@ for _ in range(10):
         accumulate()
     accumulate()
     optimizer.step()
-result = {"weights": layers.state_dict(), "device": layers[0].weight.device.type}
+result = {"weights": layers.state_dict(), "device": str(layers[0].weight.device)}
 torch.save(result, f"{folder}/{rank}.pt")
 dist.destroy_process_group()

@@ -43,6 +43,6 @@ def train_under_torchrun(launcher, folder, *arguments):
 def test_a_cuda_script_under_torchrun_ends_with_the_weights_of_stock_ranks(tmp_path):
     stock = train_under_torchrun([], tmp_path, "gloo", "cpu")
     ours = train_under_torchrun(["-m", "torch_ingot", "run"], tmp_path, "nccl", "cuda")
-    assert [rank["device"] for rank in stock + ours] == ["cpu", "cpu", "ingot", "ingot"]
+    assert [rank["device"] for rank in stock + ours] == ["cpu", "cpu", "ingot:0", "ingot:0"]
     torch.testing.assert_close(ours[0]["weights"], ours[1]["weights"], rtol=0, atol=0)
     torch.testing.assert_close(ours[0]["weights"], stock[0]["weights"])

@@ -52,6 +52,36 @@ def collectives(dev):
     return [*results, received + 1, reduced if RANK == 0 else empty(1)]
 
 
+def overlapped(dev):
+    """Rank 1 joins only after a message that rank 0 sends once its own call has returned."""
+    whole, part = put(noise(4, key=RANK), dev) * 2, put(noise(6, key=RANK), dev) * 2
+    if RANK == 1:
+        dist.recv(torch.zeros(1), 0)
+    works = [dist.all_reduce(tensor, async_op=True) for tensor in (whole, part[:3])]
+    part[3:] += 1
+    if RANK == 0:
+        assert not any(work.is_completed() for work in works)
+        dist.send(torch.zeros(1), 1)
+    doubled = works[0].get_future().then(lambda done: done.value()[0] * 2)
+    assert all(work.wait() and work.is_completed() for work in works)
+    assert works[0].result()[0] is whole
+    return [whole, part, doubled.wait()]
+
+
+def overlapped_backward():
+    """Rank 1 starts its backward pass only when rank 0 has passed its first buckets."""
+    layers = nn.Sequential(*(nn.Linear(4, 4) for _ in range(3))).to(DEVICE)
+    model = nn.parallel.DistributedDataParallel(layers, bucket_cap_mb=1e-5)
+    for step in range(3):  # the buckets are final from the second step on
+        x = torch.ones(4, device=DEVICE, requires_grad=True)
+        loss = model(x).sum()
+        if step == 2 and RANK == 0:
+            x.register_hook(lambda _: dist.isend(torch.zeros(1), 1).wait() and None)
+        elif step == 2:
+            dist.recv(torch.zeros(1), 0)
+        loss.backward()
+
+
 def objects(dev):
     gathered, sent = [None, None], [put(noise(2, key=RANK), dev)]
     dist.all_gather_object(gathered, sent[0] * 2)
@@ -89,6 +119,8 @@ def training(dev, **options):
 
 dist.init_process_group(init_method=f"file://{sys.argv[2]}", rank=RANK, world_size=2)
 assert_matches_cpu(collectives, DEVICE, rtol=0, atol=0)
+assert_matches_cpu(overlapped, DEVICE, rtol=0, atol=0)
+overlapped_backward()
 assert_matches_cpu(objects, DEVICE, rtol=0, atol=0)
 assert_matches_cpu(normalised, DEVICE)
 assert_matches_cpu(training, DEVICE)
@@ -102,6 +134,6 @@ if RANK == 0:
     with pytest.raises(RuntimeError, match=r"closed|reset"):
         loss.backward()
     with pytest.raises(RuntimeError, match=r"closed|reset"):
-        dist.all_reduce(torch.ones(3, device=DEVICE))
+        dist.all_reduce(torch.ones(3, device=DEVICE), async_op=True).wait()
 print("done", flush=True)
 os._exit(0)  # rank 1 is lost without a word

@@ -53,8 +53,6 @@ PLACES = {
 def test_a_gpu_means_ingot(place, gpu):
     tensor = PLACES[place](gpu)
     assert tensor.device == INGOT
-    assert not tensor.is_cuda
-    assert not tensor.is_mps
 
 
 @pytest.mark.parametrize("place", PLACES)

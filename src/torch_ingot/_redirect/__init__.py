@@ -9,12 +9,16 @@ from torch_ingot._redirect import (
     checkpoints,
     compiler,
     cuda,
+    cuda_memory,
     distributed,
+    driver_calls,
+    idioms,
     legacy_types,
     lightning,
     mps,
     profiler,
     safetensors,
+    storages,
     tensors,
     torchscript,
 )
@@ -22,7 +26,9 @@ from torch_ingot._redirect import (
 
 @functools.cache
 def install() -> None:
-    for part in (tensors, legacy_types, cuda, mps, amp, checkpoints, distributed, torchscript):
+    for part in (tensors, legacy_types, storages, idioms, cuda, cuda_memory, mps, driver_calls):
+        part.patch()
+    for part in (amp, checkpoints, distributed, torchscript):
         part.patch()
     profiler.patch()
     for library in (compiler, lightning, safetensors):

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from torch_ingot import _settings
+from torch_ingot import _internals, _settings
 
 # torch.device itself is about to be replaced by a stand-in.
 Device = torch.device
@@ -17,6 +17,7 @@ _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _GPU_NAME = re.compile(r"(?:cuda|mps|ingot)(:[0-9]+)?")
 
 
+@_internals.constant_for_dynamo
 def redirected(device: Any) -> Any:
     """Return ingot for a GPU's name, index or torch.device, and anything else as it is."""
     return _redirected(device) if isinstance(device, (Device, str, int)) else device

@@ -1,9 +1,11 @@
 """Redirects torch.cuda.FloatTensor and its kin, which older programs construct and convert to."""
 
+import sys
 from typing import Any
 
 import torch
 
+from torch_ingot._redirect import asked
 from torch_ingot._redirect.devices import INGOT
 from torch_ingot._redirect.tensors import replace_method
 from torch_ingot._redirect.wrapping import replace, stand_in_class
@@ -30,7 +32,7 @@ def _tensor_type(original: Any) -> type:
     dtype = original.dtype
 
     def construct(*args: Any, **kwargs: Any) -> Any:
-        return torch.empty(0, dtype=dtype, device=INGOT).new(*args, **kwargs)
+        return torch.empty(0, dtype=dtype, device="cuda").new(*args, **kwargs)
 
     def is_instance(value: Any) -> bool:
         return isinstance(value, torch.Tensor) and (value.device, value.dtype) == (INGOT, dtype)
@@ -40,8 +42,12 @@ def _tensor_type(original: Any) -> type:
 
 def _type(self: torch.Tensor, dtype: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
     if dtype in _dtypes:
-        return self.to(INGOT, _dtypes[dtype], non_blocking, **kwargs)
-    return _plain_type(self, dtype, non_blocking, **kwargs)
+        gpu = "mps" if str(dtype).startswith("torch.mps") else "cuda"
+        return self.to(gpu, _dtypes[dtype], non_blocking, **kwargs)
+    result = _plain_type(self, dtype, non_blocking, **kwargs)
+    if dtype is None and asked.is_programs(sys._getframe(1)):
+        return result.replace(".ingot.", f".{asked.kind()}.")
+    return result
 
 
 def _set_default_tensor_type(tensor_type: Any, /) -> None:

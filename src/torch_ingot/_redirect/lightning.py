@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from torch_ingot._lightning import CONNECTORS, connector_in
 from torch_ingot._redirect.devices import cuda_is_visible
 from torch_ingot._redirect.wrapping import convert_arguments, replace
 
@@ -23,8 +24,7 @@ def _patch_connector(module: ModuleType) -> None:
             return "cuda" if cuda_is_visible() else "mps"
         return asked
 
-    connector = getattr(module, "_AcceleratorConnector", None) or vars(module)["_Connector"]
-    convert_arguments(connector, "__init__", accelerator=accelerator)
+    convert_arguments(connector_in(module), "__init__", accelerator=accelerator)
     replace(mps, "is_available", staticmethod(lambda: not cuda_is_visible()))
     for kind in (cuda, mps):
         replace(kind, "setup_device", _setup_device)
@@ -35,12 +35,4 @@ def _setup_device(_accelerator: object, device: torch.device) -> None:
         raise ValueError(f"Device should be a GPU, got {device} instead")
 
 
-PATCHES = dict.fromkeys(
-    (
-        "lightning.fabric.connector",
-        "lightning.pytorch.trainer.connectors.accelerator_connector",
-        "lightning_fabric.connector",
-        "pytorch_lightning.trainer.connectors.accelerator_connector",
-    ),
-    _patch_connector,
-)
+PATCHES = dict.fromkeys(CONNECTORS, _patch_connector)

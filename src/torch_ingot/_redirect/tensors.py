@@ -12,6 +12,7 @@ import torch
 
 from torch_ingot import _internals
 from torch_ingot._redirect import parameters
+from torch_ingot._redirect.asked import make_device, placed
 from torch_ingot._redirect.devices import INGOT, Device, redirected
 from torch_ingot._redirect.wrapping import Builtin, replace, stand_in_class
 
@@ -27,7 +28,7 @@ _NEW_METHODS = "new new_empty new_empty_strided new_full new_ones new_tensor new
 
 
 def patch() -> None:
-    replace(torch, "device", stand_in_class(Device, _device))
+    replace(torch, "device", stand_in_class(Device, make_device))
     replace(torch, "Generator", stand_in_class(torch.Generator, _generator))
     for owner, names in (
         (torch, _FACTORIES),
@@ -53,10 +54,6 @@ def replace_method(name: str, method: Callable[..., Any]) -> None:
         _internals.methods_of_lazy_parameters.append(method)
 
 
-def _device(*args: Any, **kwargs: Any) -> Any:
-    return redirected(Device(*args, **kwargs))
-
-
 def _generator(device: Any = "cpu") -> torch.Generator:
     generator: torch.Generator = _internals.Generator(redirected(device))
     return generator
@@ -65,7 +62,7 @@ def _generator(device: Any = "cpu") -> torch.Generator:
 def _with_device_keyword(original: Callable[..., Any]) -> Callable[..., Any]:
     def method(*args: Any, **kwargs: Any) -> Any:
         if "device" in kwargs:
-            kwargs["device"] = redirected(kwargs["device"])
+            kwargs["device"] = placed(kwargs["device"])
         return original(*args, **kwargs)
 
     return method
@@ -79,10 +76,10 @@ def _to(self: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
     # Counted first, since the result's autograd graph holds it too.
     is_temporary = type(self) is torch.nn.Parameter and sys.getrefcount(self) <= _TEMPORARY
     if args:
-        moved = _plain_to(self, redirected(args[0]), *args[1:], **kwargs)
+        moved = _plain_to(self, placed(args[0]), *args[1:], **kwargs)
     else:
         if "device" in kwargs:
-            kwargs["device"] = redirected(kwargs["device"])
+            kwargs["device"] = placed(kwargs["device"])
         moved = _plain_to(self, **kwargs)
     if is_temporary and (self.is_cpu, moved.device, moved.dtype) == (True, INGOT, self.dtype):
         return parameters.as_parameter(moved, self.requires_grad)
@@ -94,11 +91,14 @@ def _cuda(
 ) -> torch.Tensor:
     if device is not None and torch.device(device).type != "ingot":
         raise RuntimeError("Invalid device, must be cuda device")
-    return _plain_to(self, INGOT, non_blocking=non_blocking, **kwargs)
+    return _plain_to(self, placed("cuda:0"), non_blocking=non_blocking, **kwargs)
 
 
 @functools.wraps(_internals.parse_to.stock)
 def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
     """Module.to, and libraries that track a module's device, parse their arguments with this."""
-    device, *rest = _internals.parse_to.stock(*args, **kwargs)
-    return redirected(device), *rest
+    if args:
+        args = placed(args[0]), *args[1:]
+    elif "device" in kwargs:
+        kwargs["device"] = placed(kwargs["device"])
+    return _internals.parse_to.stock(*args, **kwargs)  # type: ignore[no-any-return]

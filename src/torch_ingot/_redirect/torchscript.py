@@ -1,12 +1,72 @@
-"""Exports torch.jit.script again where PyTorch has hidden it, as it has from 2.16 on.
+"""Redirects the devices that TorchScript code and files name, which never pass through Python."""
 
-Pyro 1.9 looks that name up as it is imported, so scvi-tools could not start without it.
-"""
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
-from torch_ingot import _internals
+from torch_ingot import _archives, _internals
+from torch_ingot._redirect.devices import INGOT, redirected
 
 
 def patch() -> None:
+    # PyTorch hides it from 2.16 on. Pyro 1.9, and so scvi-tools, looks it up as it is imported.
     vars(torch.jit).setdefault("script", _internals.script)
+    _archives.load_gpus_as_ingot()
+    for maker in _internals.script_makers():
+        maker.replace(_redirecting(maker.stock))
+
+
+def _redirecting(make: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(make)
+    def made(*args: Any, **kwargs: Any) -> Any:
+        result = make(*args, **kwargs)
+        for code in _internals.script_code_in(result):
+            _redirect_code(code)
+        return result
+
+    return made
+
+
+def _redirect_code(code: Any) -> None:
+    graph = code.graph
+    nodes = list(_nodes(graph))
+    if any(node.kind() == "prim::CallFunction" for node in nodes):
+        if not any(map(_names_a_gpu, _nodes(code.inlined_graph))):
+            return
+        _internals.inline_calls(graph)  # the only way to the functions of a loaded file
+        nodes = list(_nodes(graph))
+    for node in filter(_names_a_gpu, nodes):
+        with graph.insert_point_guard(node):
+            _redirect_node(graph, node)
+
+
+def _nodes(block: Any) -> Iterator[Any]:
+    for node in block.nodes():
+        yield node
+        for inner in node.blocks():
+            yield from _nodes(inner)
+
+
+def _names_a_gpu(node: Any) -> bool:
+    if node.kind() == "prim::Constant" and node.output().type().kind() == "DeviceObjType":
+        return bool(redirected(node.s("value")) != node.s("value"))
+    if node.kind() == "aten::device":  # unless it has been redirected already
+        return bool(node.inputsAt(0).node().kind() != "aten::replace")
+    return bool(node.kind() == "aten::cuda")
+
+
+def _redirect_node(graph: Any, node: Any) -> None:
+    if node.kind() == "prim::Constant":
+        node.s_("value", redirected(node.s("value")))
+    elif node.kind() == "aten::cuda":
+        moved = graph.insert("aten::to", [node.input(), graph.insertConstant(INGOT)])
+        node.output().replaceAllUsesWith(moved)
+        node.destroy()
+    else:
+        name = node.inputsAt(0)
+        for kind in ("cuda", "mps"):
+            words = [graph.insertConstant(word) for word in (kind, "ingot")]
+            name = graph.insert("aten::replace", [name, *words])
+        node.replaceInput(0, name)

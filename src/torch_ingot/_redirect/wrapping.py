@@ -9,7 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from torch_ingot import _internals
-from torch_ingot._redirect.devices import redirected
+from torch_ingot._redirect.asked import placed
 
 # Told that there is a GPU, these go on to call its driver, some of them as they are imported.
 _KERNEL_LIBRARIES = frozenset({"bitsandbytes", "torch", "triton"})
@@ -34,6 +34,19 @@ def replace(owner: Any, name: str, replacement: Any) -> None:
     if op := _internals.find_script_builtin(original):
         _internals.register_script_builtin(replacement, op)
     setattr(owner, name, replacement)
+
+
+def replace_in_package(package: ModuleType, name: str, replacement: Any) -> None:
+    """Replace a name, also in the module of the package that defines it."""
+    original = getattr(package, name)
+    inner = [value for value in vars(package).values() if isinstance(value, ModuleType)]
+    for module in inner:
+        if (
+            module.__name__.startswith(f"{package.__name__}.")
+            and vars(module).get(name) is original
+        ):
+            replace(module, name, replacement)
+    replace(package, name, replacement)
 
 
 def _copy(function: FunctionType) -> FunctionType:
@@ -78,7 +91,7 @@ class Builtin:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "device" in kwargs:
-            kwargs["device"] = redirected(kwargs["device"])
+            kwargs["device"] = placed(kwargs["device"])
         return self.__wrapped__(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:

@@ -51,6 +51,59 @@ void give_stream(Node &node)
     node.pre_hooks().insert(node.pre_hooks().begin(), std::make_unique<ExtraInput>());
 }
 
+const internals::InputMetadata &metadata_of(const internals::Edge &edge)
+{
+    return edge.function->input_metadata(edge.input_nr);
+}
+
+// Takes a gradient on either device, and moves it to the one that `edge` expects.
+struct Crossing final : Node {
+    explicit Crossing(const internals::Edge &edge) : Node(UINT64_MAX, {edge})
+    {
+        const internals::InputMetadata &target = metadata_of(edge);
+        constexpr bool is_subclass = true; // of which the engine checks no device
+        add_input_metadata(target.options().device(the_device()), target.shape_as_dim_vector(),
+                           is_subclass, false, target.grad_dtype());
+    }
+
+    std::vector<at::Tensor> apply(std::vector<at::Tensor> &&gradients) override
+    {
+        if (gradients[0].defined())
+            gradients[0] = gradients[0].to(metadata_of(next_edge(0)).device());
+        return std::move(gradients);
+    }
+};
+
+// A node on the CPU may have saved a tensor of the device's, and so give a gradient on either.
+bool may_need_crossing(const internals::InputMetadata &target, bool from_cpu)
+{
+    return !target.is_tensor_subclass() && !target.is_nested_tensor() &&
+           (target.device().is_cpu() || (from_cpu && target.device().is_privateuseone()));
+}
+
+void visit_graph(std::span<c10::TensorImpl *const> roots, c10::function_ref<void(Node &)> visit)
+{
+    std::vector<Node *> waiting;
+    std::unordered_set<Node *> seen;
+    const auto reach = [&](Node *node) {
+        if (node && seen.insert(node).second)
+            waiting.push_back(node);
+    };
+    for (c10::TensorImpl *root : roots) {
+        const at::Tensor tensor(
+            c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(root));
+        if (tensor.requires_grad())
+            reach(internals::gradient_edge(tensor).function.get());
+    }
+    while (!waiting.empty()) {
+        Node &node = *waiting.back();
+        waiting.pop_back();
+        visit(node);
+        for (const auto &edge : node.next_edges())
+            reach(edge.function.get());
+    }
+}
+
 } // namespace
 
 void start_autograd_without_threads()
@@ -71,30 +124,27 @@ void start_autograd_without_threads()
 
 bool admit_other_accelerators(std::span<c10::TensorImpl *const> roots)
 {
-    std::vector<Node *> waiting;
-    std::unordered_set<Node *> seen;
-    const auto visit = [&](Node *node) {
-        if (node && seen.insert(node).second)
-            waiting.push_back(node);
-    };
-    for (c10::TensorImpl *root : roots) {
-        const at::Tensor tensor(
-            c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(root));
-        if (tensor.requires_grad())
-            visit(internals::gradient_edge(tensor).function.get());
-    }
     bool found = false;
-    while (!waiting.empty()) {
-        Node &node = *waiting.back();
-        waiting.pop_back();
+    visit_graph(roots, [&](Node &node) {
         if (is_on_other_accelerator(node)) {
             give_stream(node);
             found = true;
         }
-        for (const auto &edge : node.next_edges())
-            visit(edge.function.get());
-    }
+    });
     return found;
+}
+
+void carry_gradients_across(std::span<c10::TensorImpl *const> roots)
+{
+    visit_graph(roots, [](Node &node) {
+        const std::lock_guard lock(table_mutex()); // graphs on several threads may share nodes
+        if (node.num_inputs() == 0 || dynamic_cast<Crossing *>(&node))
+            return;
+        const bool is_on_cpu = node.input_metadata(0).device().is_cpu();
+        for (internals::Edge &edge : node.next_edges())
+            if (edge.is_valid() && may_need_crossing(metadata_of(edge), is_on_cpu))
+                edge = {c10::make_intrusive<Crossing>(edge), 0};
+    });
 }
 
 } // namespace ingot

@@ -15,4 +15,7 @@ void start_autograd_without_threads();
 // Lets the engine run the nodes behind `roots` that belong to MPS or CUDA, and tells if any do.
 bool admit_other_accelerators(std::span<c10::TensorImpl *const> roots);
 
+// Makes each gradient behind `roots` arrive on the device of its tensor, after devices have mixed.
+void carry_gradients_across(std::span<c10::TensorImpl *const> roots);
+
 } // namespace ingot

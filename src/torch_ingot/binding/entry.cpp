@@ -4,7 +4,9 @@
 #include "generator.h"
 #include "host.h"
 #include "host_memory.h"
+#include "host_views.h"
 #include "interrupt.h"
+#include "mixing.h"
 #include "observe.h"
 #include "program_line.h"
 #include "registration.h"
@@ -71,6 +73,7 @@ INGOT_API Status ingot_torch_register()
         ingot::register_dropout();
         ingot::register_recurrent();
         ingot::register_attention();
+        ingot::register_collectives();
         ingot::register_autocast();
         ingot::register_lowered();
         ingot::register_fallback();
@@ -97,6 +100,21 @@ INGOT_API Status ingot_torch_admit_other_accelerators(c10::TensorImpl *const *ro
                                                       bool *found)
 {
     return attempt([&] { *found = ingot::admit_other_accelerators({roots, count}); });
+}
+
+INGOT_API void ingot_torch_let_devices_mix()
+{
+    ingot::devices_may_mix = true;
+}
+
+INGOT_API bool ingot_torch_devices_have_mixed()
+{
+    return ingot::devices_have_mixed;
+}
+
+INGOT_API Status ingot_torch_carry_gradients_across(c10::TensorImpl *const *roots, size_t count)
+{
+    return attempt([&] { ingot::carry_gradients_across({roots, count}); });
 }
 
 INGOT_API void ingot_torch_make_default_generator(c10::GeneratorImpl *generator)
@@ -163,6 +181,19 @@ INGOT_API void ingot_torch_forget_verified()
 INGOT_API Status ingot_torch_storage_address(const c10::StorageImpl *storage, const void **address)
 {
     return attempt([&] { *address = ingot::map_storage(*storage, INGOT_READ).bytes; });
+}
+
+// Puts the empty CPU storage `host` on the bytes of `storage`. Neither can be resized afterwards.
+INGOT_API Status ingot_torch_lend_storage(c10::StorageImpl *storage, c10::StorageImpl *host)
+{
+    return attempt([&] {
+        ingot::expose_storage(storage);
+        const c10::Storage borrowed = ingot::borrow_storage(*storage, INGOT_UPDATE);
+        host->set_data_ptr_noswap(std::move(borrowed.mutable_data_ptr()));
+        host->set_nbytes(storage->nbytes());
+        host->set_resizable(false);
+        storage->set_resizable(false);
+    });
 }
 
 INGOT_API Status ingot_torch_share_storage(c10::StorageImpl *storage, c10::StorageImpl *host)

@@ -4,6 +4,7 @@
 #include "host_memory.h"
 #include "host_views.h"
 #include "layouts.h"
+#include "mixing.h"
 #include "observe.h"
 #include "registration.h"
 #include "table_mutex.h"
@@ -69,6 +70,7 @@ void view_argument(c10::IValue &value, const c10::FunctionSchema &schema,
         if (!may_stay_on_host(tensor, schema, argument)) {
             placement.wrong_device = tensor.device();
             placement.misplaced_argument = &argument;
+            placement.results_elsewhere |= is_written(argument);
         }
         return tensor;
     });
@@ -167,7 +169,7 @@ bool is_updated(const c10::Argument &argument)
 void check_on_device(c10::Device device, const c10::OperatorHandle &op,
                      const c10::Argument &argument)
 {
-    TORCH_CHECK(device.is_privateuseone(),
+    TORCH_CHECK(device.is_privateuseone() || (device.is_cpu() && admit_cpu_tensor()),
                 "Expected all tensors to be on the same device, but found at least two devices, ",
                 the_device(), " and ", device, "! (argument ", argument.name(), " of ",
                 op.operator_name(), ")");

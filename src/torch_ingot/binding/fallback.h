@@ -12,7 +12,7 @@ void run_on_host(const c10::OperatorHandle &op, Stack *stack);
 // As is_written, and batch norm's running statistics, which its schemas do not say it updates.
 bool is_updated(const c10::Argument &argument);
 
-// Raises PyTorch's error for mixed devices, unless `device` is this one.
+// Raises PyTorch's error for mixed devices, unless `device` is this one or may mix with it.
 void check_on_device(c10::Device device, const c10::OperatorHandle &op,
                      const c10::Argument &argument);
 

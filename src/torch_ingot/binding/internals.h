@@ -129,9 +129,9 @@ using at::native::view_as_real;
 constexpr auto reshape_alias = at::native::_reshape_alias;
 constexpr auto choose_attention_kernel = at::native::_fused_sdp_choice_cpp;
 
-inline void choose_attention_kernels_as_the_cpu_does()
+inline void choose_attention_kernels_with(at::native::fused_sdp_choice_fn choose)
 {
-    at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(choose_attention_kernel);
+    at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(choose);
 }
 
 // Random numbers
@@ -145,9 +145,11 @@ using at::autocast::cached_cast;
 using at::autocast::get_autocast_dtype;
 using at::autocast::set_autocast_dtype;
 using torch::autograd::AnomalyMode;
+using torch::autograd::Edge;
 using torch::autograd::Engine;
 using torch::autograd::FunctionPreHook;
 using torch::autograd::get_current_node;
+using torch::autograd::InputMetadata;
 using torch::autograd::Node;
 using torch::autograd::impl::gradient_edge;
 

@@ -1,5 +1,8 @@
 // operands.cpp: see operands.h.
 #include "operands.h"
+#include "fallback.h"
+#include "layouts.h"
+#include "mixing.h"
 
 #include <algorithm>
 
@@ -16,6 +19,17 @@ bool is_defined(const c10::IValue &index)
 bool is_mask(const c10::IValue &index)
 {
     return is_defined(index) && index.toTensor().scalar_type() == c10::kBool;
+}
+
+bool is_on_device(const c10::IValue &value)
+{
+    return value.isTensor() && value.toTensor().is_privateuseone();
+}
+
+bool is_cpu_array(const c10::IValue &value)
+{
+    return is_defined(value) && value.toTensor().is_cpu() && is_plain(value.toTensor()) &&
+           value.toTensor().dim() > 0;
 }
 
 // Only the masks are computed, so `self` stays pending. One that does not fit is left for the host
@@ -64,6 +78,10 @@ bool simplify_operands(const c10::FunctionSchema &schema, Stack &stack)
         } else if (values[i].isTensor() && values[i].toTensor().is_conj() &&
                    !is_written(argument)) {
             values[i] = values[i].toTensor().resolve_conj(); // as matrix products get them
+            changed = true;
+        } else if (is_cpu_array(values[i]) && !is_updated(argument) &&
+                   std::ranges::any_of(values, is_on_device) && admit_cpu_tensor()) {
+            values[i] = values[i].toTensor().to(the_device());
             changed = true;
         }
     }

@@ -9,8 +9,8 @@ namespace ingot
 // Moves the CPU tensors in a list of indices to the device.
 void upload_indices(c10::IValue &indices);
 
-// Resolves lazy conjugates, and replaces masks by the positions that they select, in the call at
-// the top of `stack`. Tells whether anything changed.
+// In the call at the top of `stack`: resolves lazy conjugates, replaces masks by the positions that
+// they select, and uploads CPU tensors where devices may mix. Tells whether anything changed.
 bool simplify_operands(const c10::FunctionSchema &schema, Stack &stack);
 
 } // namespace ingot

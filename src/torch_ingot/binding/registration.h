@@ -12,6 +12,7 @@ void register_random();
 void register_dropout();
 void register_recurrent();
 void register_attention();
+void register_collectives();
 
 // These three leave alone any op that already has a kernel on the device.
 void register_autocast();

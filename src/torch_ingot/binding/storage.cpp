@@ -31,15 +31,6 @@ Mapping map_place(Place place, const void *address, ingot_access access)
     return {{place.buffer, ingot_buffer_unmap}, static_cast<char *>(data) + place.offset};
 }
 
-void expose_storage(c10::StorageImpl *storage)
-{
-    c10::DataPtr &data = internals::unchecked_data_ptr(*storage);
-    if (data.get_deleter() != close_range || !data.get())
-        return;
-    void *real = expose_range(static_cast<Range *>(data.get_context()));
-    data = {real, data.release_context(), close_range, the_device()};
-}
-
 using c10::CachingAllocator::Stat;
 
 // `start` is the same statistic as it was when the totals were last reset.
@@ -136,6 +127,15 @@ c10::intrusive_ptr<c10::StorageImpl> create_storage(c10::StorageImpl::use_byte_s
 c10::Allocator *device_allocator()
 {
     return &immortal<LazyAllocator>();
+}
+
+void expose_storage(c10::StorageImpl *storage)
+{
+    c10::DataPtr &data = internals::unchecked_data_ptr(*storage);
+    if (data.get_deleter() != close_range || !data.get())
+        return;
+    void *real = expose_range(static_cast<Range *>(data.get_context()));
+    data = {real, data.release_context(), close_range, the_device()};
 }
 
 void expose_on_demand(c10::StorageImpl &storage)

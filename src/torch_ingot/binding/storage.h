@@ -52,6 +52,9 @@ at::Tensor make_view(c10::Storage storage, const at::Tensor &model);
 
 c10::Allocator *device_allocator();
 
+// Gives `storage` its real address. From now on, ops on its buffer run at once.
+void expose_storage(c10::StorageImpl *storage);
+
 // From now on, asking `storage` for a writable address exposes its buffer.
 void expose_on_demand(c10::StorageImpl &storage);
 
