@@ -15,6 +15,7 @@ typedef struct {
     const ingot_buffer *mapped; /* what the host is about to look at, or NULL */
     int64_t eager_bytes;        /* the most that eager execution held during the batch */
     bool is_atomic;             /* it takes all its memory first, and does not stop */
+    bool on_cpu;                /* whatever the engine */
 } ingot_request;
 
 typedef enum {

@@ -102,7 +102,8 @@ static int run_on_gpu(runner *r, const ingot_step *step, const ingot_bound_step 
         if (!acquire(r, step + 1, &epilogue))
             return 0;
         bool drops = result->dies && result->last_step == index + 1;
-        ingot_answer answer = offer(r, step + 1, (ingot_job){&epilogue.launch, &bound->routine, drops});
+        ingot_answer answer =
+            offer(r, step + 1, (ingot_job){&epilogue.launch, &bound->routine, drops});
         if (answer == INGOT_TAKEN) {
             /* The two steps' own counts have the result going through memory. */
             ingot_rt.stats.bytes_read -= step->bytes_written;
@@ -275,7 +276,7 @@ ingot_error *ingot_exec_run(const ingot_request *request, ingot_cached_plan *cac
         if (!r.replay.temporaries)
             return ingot_error_no_memory();
     }
-    r.replay.on_gpu = ingot_place_steps(request, cached);
+    r.replay.on_gpu = request->on_cpu ? NULL : ingot_place_steps(request, cached);
     if (r.replay.on_gpu)
         r.watch = ingot_stopwatch_start(cached);
     out->progress = run_steps(&r, request->is_atomic, out);

@@ -59,7 +59,8 @@ static ingot_error *run_once(const ingot_demand *demand, manner how, outcome *ou
     ingot_request request = {.batch = &batch,
                              .mapped = demand->is_unread ? NULL : demand->buffer,
                              .eager_bytes = ingot_footprint_eager_peak(&batch),
-                             .is_atomic = demand->is_atomic};
+                             .is_atomic = demand->is_atomic,
+                             .on_cpu = demand->is_light};
     ingot_cached_plan *cached = NULL;
     err = ingot_exec_prepare(&request, &cached);
     if (err)
@@ -100,7 +101,8 @@ ingot_error *ingot_batch_run(const ingot_demand *demand)
         return NULL;
     outcome result = DONE;
     /* An atomic demand takes all its memory at once, so it brings in nothing that it can leave. */
-    manner how = {.extends = !demand->is_atomic, .minds_footprint = !demand->is_atomic};
+    bool is_alone = demand->is_atomic || demand->is_light;
+    manner how = {.extends = !is_alone, .minds_footprint = !is_alone};
     ingot_error *err = run_to_end(*demand, how, &result);
     if (result == OVERRUNS) {
         ingot_demand all = {demand->buffer, .is_unread = demand->is_unread,

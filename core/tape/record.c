@@ -9,6 +9,7 @@
 #include "tape/batch.h"
 #include "tape/checks.h"
 #include "tape/flush.h"
+#include "tape/light.h"
 #include "tape/pressure.h"
 
 /* An update that needs a temporary this large is declined: PyTorch's own kernel needs none. */
@@ -260,14 +261,14 @@ static void *map_now(ingot_builder *b, const ingot_tensor *tensor, ingot_access 
 
 bool ingot_peek_may_wait(const ingot_tensor *tensor)
 {
-    const ingot_buffer *buffer = tensor->buffer;
-    return ingot_exec_gpu() && !ingot_rt.settings.sync &&
-           (buffer->pending_writes || buffer->doubts ||
-            (buffer->memory && !ingot_memory_locate(buffer->memory).on_host));
+    return ingot_exec_gpu() && !ingot_rt.settings.sync && !ingot_is_light(tensor->buffer);
 }
 
 const void *ingot_peek(ingot_builder *b, const ingot_tensor *tensor)
 {
+    ingot_buffer *buffer = tensor->buffer;
+    if (ingot_builder_ok(b) && buffer->pending_writes && ingot_exec_gpu() && ingot_is_light(buffer))
+        b->error = ingot_batch_run(&(ingot_demand){buffer, .is_light = true});
     return map_now(b, tensor, INGOT_READ);
 }
 

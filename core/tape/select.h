@@ -17,6 +17,7 @@ typedef struct {
     bool numbers;          /* the single numbers that the program holds */
     bool leftovers;        /* the steps that stopped plans have left */
     bool required;         /* otherwise a large value that is cheap to compute may stay pending */
+    bool is_light;         /* as in tape/light.h: it runs by itself, on the CPU */
     bool is_atomic;        /* as in ingot_request */
 } ingot_demand;
 

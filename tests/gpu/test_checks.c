@@ -13,13 +13,21 @@ static ingot_tensor table(void)
     return listed_tensor(INGOT_F32, (double[]){10, 11, 12, 13, 14, 15}, SHAPE(SIZE));
 }
 
-/* 4, `middle` and 0, still to be computed. */
+/* 4, `middle` and 0, still to be computed by an odd number of ops. */
+static ingot_tensor after_ops(int count, double middle)
+{
+    ingot_tensor index = listed_tensor(INGOT_I64, (double[]){-4, -middle, 0}, SHAPE(PICKS));
+    for (int i = 0; i < count; i++) {
+        ingot_tensor old = index;
+        index = CALL("neg", tensor_arg(old));
+        let_go(&old);
+    }
+    return index;
+}
+
 static ingot_tensor pending(double middle)
 {
-    ingot_tensor negated = listed_tensor(INGOT_I64, (double[]){-4, -middle, 0}, SHAPE(PICKS));
-    ingot_tensor index = CALL("neg", tensor_arg(negated));
-    let_go(&negated);
-    return index;
+    return after_ops(1, middle);
 }
 
 static ingot_tensor pick(ingot_tensor from, double middle)
@@ -69,6 +77,54 @@ static void indices_on_the_host_are_declined_at_the_call(void)
     ingot_tensor index = listed_tensor(INGOT_I64, (double[]){SIZE}, SHAPE(1));
     ingot_arg args[] = {tensor_arg(table()), int_arg(0), tensor_arg(index)};
     CHECK_OK(refused("index_select", 3, args));
+}
+
+static void auto_computes_light_indices_on_the_cpu(void)
+{
+    ingot_registry_gpu()->is_forced = false;
+    ingot_tensor from = CALL("neg", tensor_arg(table()));
+    int64_t on_gpu = launches_on(tested_engine);
+    ingot_arg args[] = {tensor_arg(from), int_arg(0), tensor_arg(after_ops(3, SIZE))};
+    CHECK_OK(refused("index_select", 3, args));
+    ingot_tensor picked = CALL("index_select", args[0], args[1], tensor_arg(after_ops(3, 5)));
+    CHECK(!ingot_checks_open() && launches_on(tested_engine) == on_gpu);
+    CALL("index_select", args[0], args[1], tensor_arg(after_ops(17, 5)));
+    CHECK(ingot_checks_open());
+    ingot_registry_gpu()->is_forced = true;
+    CHECK_NEAR(element(&picked, 1), -15, 0);
+}
+
+static void positions_need_no_check_until_they_are_written(void)
+{
+    ingot_tensor rows = CALL("neg", tensor_arg(random_tensor(INGOT_F32, 0, 1, SHAPE(PICKS, SIZE))));
+    flush_without_waiting();
+    ingot_tensor best = CALL("argmax", tensor_arg(rows), int_arg(1), int_arg(0));
+    CALL("index_select", tensor_arg(table()), int_arg(0), tensor_arg(best));
+    CHECK(!ingot_checks_open());
+    ingot_tensor shorter = listed_tensor(INGOT_F32, (double[]){1, 2, 3, 4, 5}, SHAPE(SIZE - 1));
+    ingot_tensor picked = CALL("index_select", tensor_arg(shorter), int_arg(0), tensor_arg(best));
+    CHECK(ingot_checks_open());
+    let_go(&picked);
+    ingot_error_free(ingot_synchronize());
+    CALL("fill_.Scalar", tensor_arg(best), int_arg(SIZE));
+    flush_without_waiting();
+    CHECK_FAILS(
+        map(CALL("index_select", tensor_arg(table()), int_arg(0), tensor_arg(best)), INGOT_READ),
+        bad);
+}
+
+static void the_wait_before_an_update_brings_the_loss(void)
+{
+    for (int round = 0; round < 2; round++) { /* a new kernel's trial waits */
+        int64_t waits = ingot_rt.stats.waits;
+        ingot_tensor weights = listed_tensor(INGOT_F32, (double[]){1, 2, 3}, SHAPE(PICKS));
+        ingot_tensor picked = pick(table(), 1);
+        ingot_tensor loss = CALL("max", tensor_arg(picked));
+        CALL("mul_.Tensor", tensor_arg(weights), tensor_arg(picked));
+        CHECK_NEAR(element(&loss, 0), 14, 0);
+        CHECK(round == 0 || ingot_rt.stats.waits == waits + 1);
+        CHECK_NEAR(element(&weights, 1), 22, 0);
+    }
 }
 
 static void only_what_was_made_from_it_is_lost(void)
@@ -209,12 +265,19 @@ static void a_failed_batch_does_not_lose_the_error(void)
 
 int main(void)
 {
-    static void (*const tests[])(void) = {
-        good_indices_cost_no_wait_and_no_flush, indices_on_the_host_are_declined_at_the_call,
-        only_what_was_made_from_it_is_lost,     a_dropped_result_raises_once,
-        an_update_in_place_keeps_the_old_value, exposed_memory_never_gets_a_wrong_number,
-        a_loop_without_reads_goes_on,           a_check_that_does_not_fit_goes_with_its_tensors,
-        ctrl_c_does_not_lose_the_error,         a_failed_batch_does_not_lose_the_error};
+    static void (*const tests[])(void) = {good_indices_cost_no_wait_and_no_flush,
+                                          indices_on_the_host_are_declined_at_the_call,
+                                          auto_computes_light_indices_on_the_cpu,
+                                          positions_need_no_check_until_they_are_written,
+                                          the_wait_before_an_update_brings_the_loss,
+                                          only_what_was_made_from_it_is_lost,
+                                          a_dropped_result_raises_once,
+                                          an_update_in_place_keeps_the_old_value,
+                                          exposed_memory_never_gets_a_wrong_number,
+                                          a_loop_without_reads_goes_on,
+                                          a_check_that_does_not_fit_goes_with_its_tensors,
+                                          ctrl_c_does_not_lose_the_error,
+                                          a_failed_batch_does_not_lose_the_error};
     require_engine();
     inject((injection){0});
     CHECK_OK(start());
