@@ -279,7 +279,7 @@ int main(int argc, char **argv)
     }
     check(ingot_init(&(ingot_host){.run_op = refuse_op}));
     ingot_budget_for_tuning.share = 1;
-    ingot_budget_for_tuning.multiply_adds = ingot_budget_for_tuning.jobs = 0;
+    ingot_budget_for_tuning.work = ingot_budget_for_tuning.jobs = 0;
     for (size_t c = 0; c < sizeof cases / sizeof *cases; c++) {
         bool wanted = argc == 2;
         for (int a = 2; a < argc; a++)

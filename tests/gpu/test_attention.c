@@ -1,5 +1,6 @@
 /* test_attention.c: the GPU's kernels for attention, against the CPU's decomposition into scores.
  */
+#include "base/runtime.h"
 #include "injector.h"
 #include "nodes/layout.h"
 
@@ -56,6 +57,33 @@ static void attend(int number)
          tensor_arg(value), int_arg(0), int_arg(l->is_causal), mask, none);
 }
 
+/* The mask hides the first and the last block of keys from all, and every key from the last query.
+ * Hidden values that are not read cannot spoil the results, as the GPU's NaNs would. */
+static void attend_in_a_window(int queries)
+{
+    use_routines_on_gpu();
+    enum { FEATURES = 3, MOST_KEYS = 2 * 256 + 3 };
+    int block = queries > 8 ? 64 : 256;
+    int keys = 2 * block + 3;
+    static double hidden[3 * MOST_KEYS];
+    static double values[MOST_KEYS][FEATURES];
+    for (int i = 0; i < queries * keys; i++) {
+        int key = i % keys;
+        bool shows = key == 2 * block - 1 - i / keys || key == block + 1;
+        hidden[i] = shows && i / keys < queries - 1 ? 0 : -INFINITY;
+    }
+    for (int key = 0; key < keys; key++)
+        for (int f = 0; f < FEATURES; f++)
+            values[key][f] = key / block != 1 && ingot_rt.host.run_op ? NAN : sin(key + f);
+    ingot_tensor query = random_tensor(INGOT_F32, -2, 2, SHAPE(1, 1, queries, FEATURES));
+    ingot_tensor key = random_tensor(INGOT_F32, -2, 2, SHAPE(1, 1, keys, FEATURES));
+    ingot_tensor value = listed_tensor(INGOT_F32, values[0], SHAPE(1, 1, keys, FEATURES));
+    ingot_tensor mask = listed_tensor(INGOT_F32, hidden, SHAPE(1, 1, queries, keys));
+    CALL("_scaled_dot_product_flash_attention_for_cpu", tensor_arg(query), tensor_arg(key),
+         tensor_arg(value), int_arg(0), int_arg(0), tensor_arg(mask), {.kind = INGOT_ARG_NONE});
+    let_go(&value);
+}
+
 int main(void)
 {
     require_engine();
@@ -66,6 +94,9 @@ int main(void)
         COMPARE(attend, number, summing);
         CHECK(launches_on(tested_engine) == before + 1);
     }
+    COMPARE(attend_in_a_window, 3, summing);
+    COMPARE(attend_in_a_window, 10, summing);
+    CHECK(ingot_gpu_uses_simd_folds(ingot_registry_gpu()) == (tested_engine == INGOT_ENGINE_METAL));
     CHECK(ingot_gpu_uses_simd_matrix(ingot_registry_gpu()) ==
           (tested_engine == INGOT_ENGINE_METAL));
     compare_after_failure(attend, CAUSAL, summing);

@@ -54,6 +54,15 @@ static void falls_back(injection what, void (*scene)(int), int size, const char 
     stop();
 }
 
+static void bad_simd_folds_give_way_to_plain_ones(void)
+{
+    start_without_cache((injection){.replace = "(ushort)distance", .with = "(ushort)1"});
+    COMPARE(add_rows, 40, 1e-5);
+    CHECK(!ingot_gpu_uses_simd_folds(ingot_registry_gpu()));
+    inject((injection){0});
+    stop();
+}
+
 static void bad_kernels_run_on_the_cpu(void)
 {
     falls_back((injection){.replace = "v_neg_f32(t", .with = "v_abs_f32(t"}, negate, SMALL,
@@ -63,8 +72,8 @@ static void bad_kernels_run_on_the_cpu(void)
                SMALL, "wrong results");
     falls_back((injection){.replace = "point < a.rows0_0", .with = "point <= a.rows0_0"}, negate,
                SMALL, "wrong results");
-    /* Only long rows reach this loop, and the user's are short. */
-    falls_back((injection){.replace = "other += 16", .with = "other += 32"}, add_rows, 4,
+    /* Only in long rows does a lane take a second point, and the user's are short. */
+    falls_back((injection){.replace = "point += lanes", .with = "point += 2 * lanes"}, add_rows, 4,
                "wrong results");
     falls_back((injection){.replace = "&& depth < k", .with = "&& depth + 1 < k"}, square, 8,
                "kernel for matmul gave wrong results");
@@ -287,6 +296,7 @@ int main(void)
     self_test_fails("exec sleep 30", "did not finish within 1 s");
 
     bad_kernels_run_on_the_cpu();
+    bad_simd_folds_give_way_to_plain_ones();
     trials_hold_denormals();
     trial_results_are_cached();
     a_compiler_may_hang();

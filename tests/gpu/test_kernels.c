@@ -228,6 +228,30 @@ static void softmax(int shape)
     record();
 }
 
+/* Each row but the last has a NaN, at the next place. The last has zeros of both signs, which tie,
+ * so lanes that took them in different orders would disagree. */
+static void every_lane_gets_the_fold(int unused)
+{
+    (void)unused;
+    enum { LENGTH = 70 };
+    static double values[LENGTH + 1][LENGTH];
+    for (int i = 0; i < LENGTH; i++) {
+        values[i][i] = NAN;
+        values[LENGTH][i] = i % 3 ? 0 : -0.0;
+    }
+    ingot_tensor x = listed_tensor(INGOT_F32, values[0], SHAPE(LENGTH + 1, LENGTH));
+    ingot_tensor most = blank(INGOT_F32, SHAPE(LENGTH + 1, LENGTH));
+    ingot_tensor disagree = blank(INGOT_F32, SHAPE(LENGTH + 1, 1));
+    ingot_builder *b = begin_node(2, x.sizes, 2);
+    ingot_value v = ingot_load(b, &x);
+    ingot_value fold = ingot_reduce(b, INGOT_MAX, v);
+    ingot_store(b, &most, ingot_unary(b, INGOT_ABS, fold));
+    ingot_value one = ingot_cast(b, ingot_binary(b, INGOT_EQ, v, v), INGOT_F32);
+    ingot_value sign = ingot_binary(b, INGOT_COPYSIGN, one, fold);
+    ingot_store(b, &disagree, ingot_unary(b, INGOT_ABS, ingot_reduce(b, INGOT_ADD, sign)));
+    record();
+}
+
 static ingot_tensor without_rows(ingot_tensor table, int64_t count)
 {
     table.sizes[0] = count;
@@ -324,6 +348,7 @@ int main(int argc, char **argv)
         COMPARE(softmax, shape, rounding);
     }
     COMPARE(scattered_dimensions, 0, summing);
+    COMPARE(every_lane_gets_the_fold, 0, exact);
     COMPARE(gather, 33, exact);
     COMPARE(scatter_add, 1, exact);
     COMPARE(scatter_add, 3, exact);
@@ -331,6 +356,8 @@ int main(int argc, char **argv)
     COMPARE(scatter_narrow, false, exact);
     COMPARE(scatter_narrow, true, exact);
     COMPARE(scatter_after_fold, 0, exact);
+    /* A device with SIMD folds must not have fallen back on the plain ones unnoticed. */
+    CHECK(ingot_gpu_uses_simd_folds(ingot_registry_gpu()) == (tested_engine == INGOT_ENGINE_METAL));
     stop();
     return 0;
 }

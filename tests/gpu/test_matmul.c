@@ -40,6 +40,13 @@ static void large_tiles(int flips)
     multiply(INGOT_F32, 1, 130, 133, 18, flips);
 }
 
+/* In each layout. With two to four vectors that run along the sum, the product is a loop. */
+static void few_vectors(int flips)
+{
+    multiply(INGOT_F32, 2, 3, 35, 70, flips);
+    multiply(INGOT_F32, 1, 37, 13, 67, flips);
+}
+
 static void of_dtype(int dtype)
 {
     multiply(dtype, 2, 19, 35, 17, 1);
@@ -119,6 +126,7 @@ int main(void)
     for (int flips = 0; flips < 4; flips++) {
         COMPARE(small_tiles, flips, summing);
         COMPARE(medium_tiles, flips, summing);
+        COMPARE(few_vectors, flips, summing);
     }
     for (int flips = 0; flips < 4; flips += 3) {
         COMPARE(large_tiles, flips, summing);

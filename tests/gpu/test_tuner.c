@@ -1,5 +1,5 @@
-/* test_tuner.c: every tile is right, and the tuner keeps the fastest, within its budget. Its clock
- * counts dispatches, and one tile's count for less. */
+/* test_tuner.c: every schedule is right, and the tuner keeps the fastest, within its budget. Its
+ * clock counts dispatches, and one tile's count for less. */
 #include "../c/folders.h"
 #include "backends/gpu/shader.h"
 #include "base/runtime.h"
@@ -25,6 +25,48 @@ static void convolution(int unused)
     const ingot_arg one = ints_arg(SHAPE(1));
     CALL("convolution", tensor_arg(x), tensor_arg(weight), {.kind = INGOT_ARG_NONE}, one, one, one,
          int_arg(0), ints_arg(SHAPE(0)), int_arg(1));
+}
+
+static void attend(int64_t queries, int64_t features)
+{
+    use_routines_on_gpu();
+    ingot_tensor query = random_tensor(INGOT_F32, -1, 1, SHAPE(1, 1, queries, features));
+    ingot_tensor key = random_tensor(INGOT_F32, -1, 1, SHAPE(1, 1, 37, features));
+    const ingot_arg none = {.kind = INGOT_ARG_NONE};
+    CALL("_scaled_dot_product_flash_attention_for_cpu", tensor_arg(query), tensor_arg(key),
+         tensor_arg(key), int_arg(0), int_arg(0), none, none);
+}
+
+static void attention(int unused)
+{
+    (void)unused;
+    attend(35, 34);
+}
+
+static void decoding(int unused)
+{
+    (void)unused;
+    attend(1, 19);
+}
+
+static void map(int unused)
+{
+    (void)unused;
+    CALL("neg", tensor_arg(random_tensor(INGOT_F32, -1, 1, SHAPE(9000))));
+}
+
+/* A race would repeat it. */
+static void map_in_place(int unused)
+{
+    (void)unused;
+    CALL("neg_", tensor_arg(random_tensor(INGOT_F32, -1, 1, SHAPE(9000))));
+}
+
+static void row_sums(int unused)
+{
+    (void)unused;
+    CALL("mv", tensor_arg(random_tensor(INGOT_F32, -1, 1, SHAPE(64, 70))),
+         tensor_arg(random_tensor(INGOT_F32, -1, 1, SHAPE(70))));
 }
 
 static ingot_gpu *gpu(void)
@@ -78,9 +120,55 @@ static double made_up_seconds(void)
     return (double)(2 * calls.dispatches - calls.favoured_dispatches);
 }
 
+static double groups_so_far(void)
+{
+    return (double)calls.groups;
+}
+
+static int64_t groups_of(void (*scene)(int))
+{
+    int64_t before = calls.groups;
+    COMPARE(scene, 0, summing);
+    return calls.groups - before;
+}
+
 static bool always(void)
 {
     return true;
+}
+
+/* By this clock the fewest groups win. */
+static void loops_are_tuned(void)
+{
+    void (*const scenes[])(int) = {map_in_place, map, row_sums};
+    int64_t usual[3];
+    ingot_rt.host.deterministic = always;
+    for (int s = 0; s < 3; s++) {
+        groups_of(scenes[s]); /* with its trial */
+        usual[s] = groups_of(scenes[s]);
+    }
+    ingot_rt.host.deterministic = NULL;
+    ingot_budget_for_tuning = (ingot_tuning_budget){.share = 1, .clock = groups_so_far};
+    int64_t builds = calls.builds;
+    CHECK(groups_of(map_in_place) == usual[0] && !ingot_tuner_is_busy(&gpu()->engine));
+    run_until_tuned(map);
+    run_until_tuned(row_sums);
+    for (int s = 0; s < 3; s++) {
+        CHECK(groups_of(scenes[s]) < usual[s]);
+        ingot_rt.host.deterministic = always;
+        CHECK(groups_of(scenes[s]) == usual[s]);
+        ingot_rt.host.deterministic = NULL;
+    }
+    CHECK(calls.builds == builds);
+}
+
+static int working_shaders(ingot_kind kind)
+{
+    int count = 0;
+    for (const ingot_shader *shader = gpu()->routines; shader; shader = shader->next)
+        count += shader->variant.kind == kind && shader->variant.is_optional &&
+                 shader->state == INGOT_SHADER_READY;
+    return count;
 }
 
 int main(void)
@@ -105,6 +193,10 @@ int main(void)
     run_until_tuned(convolution);
     CHECK(tiles_that_work(INGOT_KIND_CONVOLUTION) == all);
     wait_for_the_winner(convolution);
+    run_until_tuned(attention);
+    wait_for_the_winner(attention);
+    run_until_tuned(decoding);
+    CHECK(working_shaders(INGOT_KIND_ATTENTION) == 6);
     stop();
 
     /* The next process needs no race. In deterministic mode it ignores what is known. */
@@ -113,6 +205,10 @@ int main(void)
     CHECK(gpu()->tuner.seconds == 0);
     ingot_rt.host.deterministic = always;
     CHECK(!runs_on_the_winner(product));
+    stop();
+
+    CHECK_OK(start());
+    loops_are_tuned();
     stop();
     return 0;
 }

@@ -30,6 +30,7 @@ SQUARE = FRAME.replace(
     if (t < 32) simdgroup_store(sum, tile, 8); {BARRIER}
     out[i] = tile[t];""",
 )
+SHUFFLE = "out[i] = simd_shuffle_xor(in[i], 5);"
 STORE = "out[i] = tile[63 - t];"
 
 # What is replaced in REVERSAL, its replacement, and the harness's complaint.
@@ -161,5 +162,24 @@ def test_the_harness_catches(run_kernel, old, new, complaint):
 )
 def test_the_harness_catches_in_matrices(run_kernel, old, new, complaint):
     result = run_kernel(SQUARE.replace(old, new))
+    assert result.returncode != 0
+    assert complaint in result.stderr
+
+
+def test_a_shuffle_swaps_lanes(run_kernel):
+    assert values(run_kernel(FRAME.replace("BODY", SHUFFLE))) == [i ^ 5 for i in range(128)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("out[i]", "if (t % 2) out[i]", "not reached by every thread"),
+        (", 5", ", t % 2", "different masks"),
+        (", 5", ", 32", "does not exist"),
+        ("in[i]", "long(i)", "deleted function"),
+    ],
+)
+def test_the_harness_catches_in_shuffles(run_kernel, old, new, complaint):
+    result = run_kernel(FRAME.replace("BODY", SHUFFLE.replace(old, new)))
     assert result.returncode != 0
     assert complaint in result.stderr

@@ -14,9 +14,6 @@ static const char kernels[] = {
 
 enum { BATCH, HEAD, TOKEN, FEATURE, RANK };
 
-/* A variant's schedule: a group has one query, or a tile of them and so many tiles of features. */
-enum { BY_QUERY, ONE_CHUNK, TWO_CHUNKS };
-
 enum {
     EDGE = 64,               /* of the medium tile */
     MOST_SINGLE_QUERIES = 8, /* a tile with so few is mostly empty */
@@ -24,39 +21,98 @@ enum {
     SCORE_WORK = 64,
 };
 
+/* A group has one query, and so many threads score a key; or it has a tile of queries, and so many
+ * tiles of their features. */
+typedef struct {
+    int key_lanes;
+    ingot_tile tile;
+    int chunks;
+} schedule;
+
+/* Families of three, each led by its usual one. */
+enum { RIVALS = 3, BY_QUERY = 0, FEW_FEATURES = RIVALS, MANY_FEATURES = 2 * RIVALS };
+
+static const schedule schedules[] = {{.key_lanes = 1},
+                                     {.key_lanes = 4},
+                                     {.key_lanes = 16},
+                                     {0, INGOT_TILE_MEDIUM, 1},
+                                     {0, INGOT_TILE_MEDIUM_DEEP, 1},
+                                     {0, INGOT_TILE_NARROW_DEEP, 2},
+                                     {0, INGOT_TILE_MEDIUM, 2},
+                                     {0, INGOT_TILE_MEDIUM_DEEP, 2},
+                                     {0, INGOT_TILE_NARROW_DEEP, 4}};
+
+static void set_schedule(int number, bool has_simd_matrix, ingot_variant *variant)
+{
+    variant->schedule = (uint8_t)number;
+    if (schedules[number].chunks)
+        ingot_variant_set_tile(variant, schedules[number].tile, has_simd_matrix);
+}
+
 static void choose_variant(const ingot_gpu_facts *facts, const ingot_job *job, bool has_simd_matrix,
                            ingot_variant *variant)
 {
     (void)facts;
     const ingot_attention_sizes *s = ingot_attention_sizes_of(job->routine);
     bool by_query = s->queries <= MOST_SINGLE_QUERIES && s->features <= INGOT_GPU_GROUP;
-    variant->schedule = by_query ? BY_QUERY : s->features <= EDGE ? ONE_CHUNK : TWO_CHUNKS;
-    if (!by_query)
-        ingot_variant_set_tile(variant, INGOT_TILE_MEDIUM, has_simd_matrix);
+    int of_tiles = s->features <= EDGE ? FEW_FEATURES : MANY_FEATURES;
+    set_schedule(by_query ? BY_QUERY : of_tiles, has_simd_matrix, variant);
+    variant->uses_simd_folds = by_query || variant->operand_count > INGOT_ATTENTION_MASK;
     /* With strides of 0, no memory's size bounds the keys. */
     variant->wide |= s->keys > INT32_MAX;
+}
+
+static int64_t group_count(const ingot_attention_sizes *s, const schedule *own)
+{
+    int64_t edge = ingot_tiles[own->tile].edge;
+    int64_t by_head = s->queries;
+    if (own->chunks)
+        by_head =
+            ingot_divide_up(s->queries, edge) * ingot_divide_up(s->features, own->chunks * edge);
+    return s->batch * s->heads * by_head;
+}
+
+static double work_of_group(const ingot_attention_sizes *s, const schedule *own)
+{
+    int64_t edge = ingot_tiles[own->tile].edge;
+    int64_t by_key = own->chunks ? edge * (s->features + own->chunks * edge + SCORE_WORK)
+                                 : s->features * SINGLE_TERM_WORK;
+    return (double)s->keys * (double)by_key;
+}
+
+static bool find_family(const ingot_gpu_facts *facts, const ingot_job *job,
+                        const ingot_variant *variant, ingot_family *out)
+{
+    (void)facts;
+    const ingot_attention_sizes *s = ingot_attention_sizes_of(job->routine);
+    const schedule *usual = &schedules[variant->schedule];
+    *out = (ingot_family){.candidates = ((1U << RIVALS) - 1) << variant->schedule,
+                          .usual = variant->schedule,
+                          .traits = variant->operand_count << 1 | (s->is_causal != 0),
+                          .sizes = {s->batch * s->heads, s->queries, s->keys, s->features},
+                          .work = (double)group_count(s, usual) * work_of_group(s, usual)};
+    return true;
+}
+
+static void adopt(int number, bool has_simd_matrix, ingot_variant *variant)
+{
+    variant->is_optional = true;
+    set_schedule(number, has_simd_matrix, variant);
 }
 
 static ingot_grid choose_grid(const ingot_gpu_facts *facts, const ingot_job *job,
                               const ingot_variant *variant)
 {
     (void)facts;
-    const ingot_attention_sizes *s = ingot_attention_sizes_of(job->routine);
-    int64_t by_head = s->queries;
-    if (variant->schedule != BY_QUERY)
-        by_head = ingot_divide_up(s->queries, EDGE) *
-                  ingot_divide_up(s->features, (int64_t)variant->schedule * EDGE);
-    return (ingot_grid){.groups = s->batch * s->heads * by_head};
+    return (ingot_grid){.groups = group_count(ingot_attention_sizes_of(job->routine),
+                                              &schedules[variant->schedule])};
 }
 
 static double group_work(const ingot_workload *load, int64_t points)
 {
     (void)points;
-    const ingot_attention_sizes *s = ingot_attention_sizes_of(load->job->routine);
-    int64_t chunks = load->variant->schedule;
-    int64_t by_key =
-        chunks ? EDGE * (s->features + chunks * EDGE + SCORE_WORK) : s->features * SINGLE_TERM_WORK;
-    return (double)s->keys * (double)by_key;
+    return work_of_group(ingot_attention_sizes_of(load->job->routine),
+                         &schedules[load->variant->schedule]);
 }
 
 static void print_body(ingot_printer *p)
@@ -65,10 +121,12 @@ static void print_body(ingot_printer *p)
     bool has_mask = p->variant.operand_count > INGOT_ATTENTION_MASK;
     int mask = has_mask ? INGOT_ATTENTION_MASK : INGOT_ATTENTION_QUERY;
     ingot_print_element(p);
-    if (p->variant.schedule != BY_QUERY)
+    const schedule *own = &schedules[p->variant.schedule];
+    if (own->chunks)
         ingot_print_tile(p);
-    ingot_text_add(&p->definitions, "#define CHUNKS %d\n%s%s%s", p->variant.schedule,
-                   has_mask ? "#define HAS_MASK\n" : "", definition, kernels);
+    ingot_text_add(&p->definitions, "#define KEY_LANES %d\n#define CHUNKS %d\n%s%s%s",
+                   own->key_lanes, own->chunks, has_mask ? "#define HAS_MASK\n" : "", definition,
+                   kernels);
     ingot_text_add(&p->body, "SHARED workspace shared[1];\n");
     ingot_print_sizes(p, "ingot_attention_sizes");
     ingot_text_add(&p->body, "const head_start at = {\n");
@@ -122,8 +180,8 @@ static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_v
 {
     (void)model;
     bool is_causal = mock->mock_case == INGOT_MOCK_POSITIVE;
-    bool by_query = variant->schedule == BY_QUERY;
-    int64_t features = variant->schedule == TWO_CHUNKS ? EDGE + 3 : 19;
+    bool by_query = variant->schedule < FEW_FEATURES;
+    int64_t features = variant->schedule >= MANY_FEATURES ? 2 * EDGE - 3 : EDGE / 2 + 3;
     int64_t queries = by_query || !is_causal ? 3 : EDGE + 3;
     int64_t keys = (by_query ? INGOT_GPU_GROUP : EDGE) + 5;
     const int64_t of_queries[] = {1, is_causal ? 1 : 2, queries, features};
@@ -172,6 +230,8 @@ const ingot_gpu_kind ingot_gpu_attention = {.name = "attention",
                                             .rank = sizeof(ingot_attention_sizes) / sizeof(int64_t),
                                             .lacks_f64 = true,
                                             .choose_variant = choose_variant,
+                                            .find_family = find_family,
+                                            .adopt = adopt,
                                             .choose_grid = choose_grid,
                                             .group_work = group_work,
                                             .print_body = print_body,

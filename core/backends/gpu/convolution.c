@@ -49,10 +49,14 @@ static ingot_product_shape shape_of(const ingot_patch_product *p)
         .b_runs_along_terms = p->b_runs_along_terms};
 }
 
-static bool product_shape(const ingot_routine *routine, ingot_product_shape *out)
+static bool find_family(const ingot_gpu_facts *facts, const ingot_job *job,
+                        const ingot_variant *variant, ingot_family *out)
 {
-    *out = shape_of(ingot_patch_product_of(routine));
-    return !is_direct(ingot_patch_product_of(routine));
+    (void)facts;
+    const ingot_patch_product *p = ingot_patch_product_of(job->routine);
+    ingot_product_shape shape = shape_of(p);
+    *out = ingot_tile_family(variant, &shape);
+    return !is_direct(p);
 }
 
 static int64_t group_count(const ingot_patch_product *p, ingot_tile tile)
@@ -294,7 +298,8 @@ static ingot_answer offer_backward(ingot_engine *gpu, const ingot_job *job, bool
 const ingot_gpu_kind ingot_gpu_convolution = {.name = "convolution",
                                               .rank = sizeof(ingot_patch_product) / sizeof(int64_t),
                                               .choose_variant = choose_variant,
-                                              .product_shape = product_shape,
+                                              .find_family = find_family,
+                                              .adopt = ingot_adopt_tile,
                                               .choose_grid = choose_grid,
                                               .group_work = group_work,
                                               .print_body = print_body,

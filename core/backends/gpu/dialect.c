@@ -17,6 +17,7 @@ const ingot_dialect ingot_dialect_metal = {
     .opening = "",
     .numbers_slots = true,
     .has_simd_matrix = true,
+    .has_simd_folds = true,
 };
 
 const ingot_dialect ingot_dialect_opencl = {

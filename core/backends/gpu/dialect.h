@@ -13,6 +13,7 @@ typedef struct {
     const char *opening;   /* statements after which the uints `group_id` and `thread_id` exist */
     bool numbers_slots;    /* each parameter carries [[buffer(n)]] */
     bool has_simd_matrix;  /* in the language; a device may still lack it */
+    bool has_simd_folds;   /* likewise */
 } ingot_dialect;
 
 extern const ingot_dialect ingot_dialect_metal;

@@ -29,6 +29,11 @@ bool ingot_gpu_uses_simd_matrix(const ingot_engine *engine)
     return ((const ingot_gpu *)engine)->has_simd_matrix;
 }
 
+bool ingot_gpu_uses_simd_folds(const ingot_engine *engine)
+{
+    return ((const ingot_gpu *)engine)->has_simd_folds;
+}
+
 bool ingot_gpu_mirrors(const ingot_engine *engine)
 {
     return ((const ingot_gpu *)engine)->queue.mirrors;
@@ -62,7 +67,27 @@ ingot_variant ingot_gpu_choose_variant(const ingot_gpu *gpu, const ingot_job *jo
     ingot_variant variant = ingot_variant_bind(job, memories);
     if (kind->choose_variant)
         kind->choose_variant(&gpu->queue.device->facts, job, gpu->has_simd_matrix, &variant);
+    variant.uses_simd_folds &= gpu->has_simd_folds;
     return variant;
+}
+
+static ingot_answer offer_variant(ingot_gpu *gpu, const ingot_job *job, bool runs,
+                                  const ingot_variant *variant, ingot_memory *const *memories)
+{
+    if (!ingot_gpu_usable(&gpu->engine)) /* a race or a trial may have found it so */
+        return INGOT_UNABLE;
+    ingot_shader *shader = NULL;
+    ingot_answer answer = ingot_shader_get(gpu, job, variant, &shader);
+    if (answer != INGOT_TAKEN || !runs)
+        return answer;
+    for (int b = 0; b < shader->binding_count; b++)
+        if (memories[b]->exposed) /* its owner may look at any time */
+            return INGOT_UNABLE;
+    ingot_error *err = ingot_shader_run(gpu, shader, variant->spread, job, memories);
+    if (!err)
+        return INGOT_TAKEN;
+    note_failed_run(gpu, err, memories, shader->binding_count);
+    return INGOT_UNABLE;
 }
 
 ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_job *job, bool runs)
@@ -70,30 +95,16 @@ ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_job *job, bool ru
     if (!ingot_gpu_usable(engine))
         return INGOT_UNABLE;
     ingot_gpu *gpu = own(engine);
-    bool had_simd_matrix = gpu->has_simd_matrix;
     ingot_memory *memories[INGOT_GPU_MAX_BINDINGS];
     const ingot_variant usual = ingot_gpu_choose_variant(gpu, job, memories);
     ingot_variant tuned = usual;
-    ingot_shader *shader = NULL;
-    ingot_answer answer = INGOT_UNABLE;
-    if (ingot_tune(gpu, job, runs, &tuned))
-        answer = ingot_shader_get(gpu, job, &tuned, &shader);
-    if (!ingot_gpu_usable(engine)) /* a race may have found it so */
-        return INGOT_UNABLE;
-    if (answer != INGOT_TAKEN)
-        answer = ingot_shader_get(gpu, job, &usual, &shader);
-    if (gpu->has_simd_matrix != had_simd_matrix)
-        return ingot_gpu_offer(engine, job, runs);
-    if (answer != INGOT_TAKEN || !runs)
-        return answer;
-    for (int b = 0; b < shader->binding_count; b++)
-        if (memories[b]->exposed) /* its owner may look at any time */
-            return INGOT_UNABLE;
-    ingot_error *err = ingot_shader_run(gpu, shader, job, memories);
-    if (!err)
+    if (ingot_tune(gpu, job, runs, &tuned) &&
+        offer_variant(gpu, job, runs, &tuned, memories) == INGOT_TAKEN)
         return INGOT_TAKEN;
-    note_failed_run(gpu, err, memories, shader->binding_count);
-    return INGOT_UNABLE;
+    ingot_answer answer = offer_variant(gpu, job, runs, &usual, memories);
+    bool is_outdated = (usual.uses_simd_matrix && !gpu->has_simd_matrix) ||
+                       (usual.uses_simd_folds && !gpu->has_simd_folds);
+    return answer == INGOT_UNABLE && is_outdated ? ingot_gpu_offer(engine, job, runs) : answer;
 }
 
 static ingot_answer offer_job(ingot_engine *engine, const ingot_job *job, bool runs)
@@ -255,6 +266,7 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine *(*fa
     gpu->queue.driver = options->driver;
     gpu->queue.batch_work = batch_work;
     gpu->has_simd_matrix = options->driver->dialect->has_simd_matrix;
+    gpu->has_simd_folds = options->driver->dialect->has_simd_folds;
     ingot_error *err = options->driver->open(&gpu->queue.device);
     if (err) {
         ingot_free(gpu);

@@ -21,6 +21,7 @@ ingot_error *ingot_gpu_open(const ingot_gpu_options *options, ingot_engine *(*fa
 
 const ingot_gpu_facts *ingot_gpu_get_facts(const ingot_engine *engine);
 bool ingot_gpu_uses_simd_matrix(const ingot_engine *engine); /* until such a kernel fails */
+bool ingot_gpu_uses_simd_folds(const ingot_engine *engine);  /* likewise */
 bool ingot_gpu_mirrors(const ingot_engine *engine); /* every result is copied to the host */
 bool ingot_gpu_usable(ingot_engine *engine);        /* until it is disabled, hangs or is forked */
 

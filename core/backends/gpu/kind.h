@@ -9,6 +9,7 @@
 #define INGOT_GPU_KIND_H
 
 #include "backends/gpu/driver.h"
+#include "backends/gpu/family.h"
 #include "backends/gpu/mock.h"
 #include "backends/gpu/tiles.h"
 
@@ -20,8 +21,11 @@ typedef struct {
     /* Completes a variant whose bindings are set. NULL if there is nothing to choose. */
     void (*choose_variant)(const ingot_gpu_facts *, const ingot_job *, bool has_simd_matrix,
                            ingot_variant *);
-    /* Optional. True if the routine can run with any tile that suits it, and so may be tuned. */
-    bool (*product_shape)(const ingot_routine *, ingot_product_shape *);
+    /* Optional, for the tuner. The variant is the kind's own choice; false if it has no rivals. */
+    bool (*find_family)(const ingot_gpu_facts *, const ingot_job *, const ingot_variant *,
+                        ingot_family *);
+    /* Turns that variant into a candidate. One with another text must be `is_optional`. */
+    void (*adopt)(int candidate, bool has_simd_matrix, ingot_variant *);
     ingot_grid (*choose_grid)(const ingot_gpu_facts *, const ingot_job *, const ingot_variant *);
     ingot_group_work *group_work;
 

@@ -13,6 +13,10 @@ typedef enum {
     INGOT_FIELD_PART_BITS,
 } ingot_loop_field;
 
+/* A variant's schedule. In the second, rows go through the last kept dimension but one first, so
+ * that those which read the same row of a matrix run side by side. */
+enum { INGOT_LOOP_IN_ORDER, INGOT_LOOP_VECTORS_FIRST };
+
 /* The body of a kernel with reduced dimensions. */
 void ingot_print_rows(ingot_printer *p);
 

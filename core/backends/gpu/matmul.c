@@ -4,29 +4,46 @@
 #include "base/dtype.h"
 #include "base/numeric.h"
 
+enum {
+    FEW_VECTORS = INGOT_TILE_COUNT, /* the tuner's candidate after the tiles */
+    FEWEST_VECTORS = 4,
+    MOST_VECTORS = 16,
+    SHORT_SUM = 64, /* it leaves each lane too few terms to repay their fold */
+};
+
 /* Size m, n or k in real numbers. A complex product is done as a real one: see prelude/matmul.h. */
 static int64_t extent(const ingot_routine *matmul, int dim)
 {
     return matmul->sizes[dim] << (dim != INGOT_MATMUL_M && ingot_is_complex(matmul->dtype));
 }
 
-static bool product_shape(const ingot_routine *matmul, ingot_product_shape *out)
+static ingot_product_shape shape_of(const ingot_routine *matmul)
 {
     const int64_t *a = matmul->layouts[INGOT_MATMUL_A].strides;
     const int64_t *b = matmul->layouts[INGOT_MATMUL_B].strides;
-    *out = (ingot_product_shape){.count = matmul->sizes[INGOT_MATMUL_BATCH],
+    return (ingot_product_shape){.count = matmul->sizes[INGOT_MATMUL_BATCH],
                                  .rows = extent(matmul, INGOT_MATMUL_M),
                                  .columns = extent(matmul, INGOT_MATMUL_N),
                                  .terms = extent(matmul, INGOT_MATMUL_K),
                                  .a_runs_along_terms = a[2] < a[1],
                                  .b_runs_along_terms = b[1] < b[2]};
-    return true;
+}
+
+int ingot_few_vectors(const ingot_routine *matmul)
+{
+    int64_t m = matmul->sizes[INGOT_MATMUL_M];
+    int64_t n = matmul->sizes[INGOT_MATMUL_N];
+    if (ingot_least(m, n) > MOST_VECTORS || ingot_greatest(m, n) <= MOST_VECTORS ||
+        matmul->sizes[INGOT_MATMUL_K] <= SHORT_SUM || ingot_is_complex(matmul->dtype) ||
+        matmul->dtype == INGOT_F64)
+        return 0;
+    return 1 << ingot_bits_for(ingot_greatest(ingot_least(m, n), FEWEST_VECTORS)) |
+           (n < m ? INGOT_MATMUL_FEW_COLUMNS : 0);
 }
 
 static ingot_tile choose_tile(const ingot_routine *matmul, int64_t cores, bool has_simd_matrix)
 {
-    ingot_product_shape shape;
-    product_shape(matmul, &shape);
+    ingot_product_shape shape = shape_of(matmul);
     int64_t shorter = ingot_least(shape.rows, shape.columns);
     if (shorter <= ingot_tiles[INGOT_TILE_SMALL].edge ||
         ingot_tile_count(INGOT_TILE_MEDIUM, &shape) < cores / 4)
@@ -44,23 +61,49 @@ static void choose_variant(const ingot_gpu_facts *facts, const ingot_job *job, b
     const ingot_routine *matmul = job->routine;
     ingot_tile tile = choose_tile(matmul, ingot_core_count(facts), has_simd_matrix);
     ingot_variant_set_tile(variant, tile, has_simd_matrix);
+    variant->schedule = (uint8_t)ingot_few_vectors(matmul);
     /* With a stride of 0, k is not bounded by any memory's size. */
     variant->wide |= 2 * matmul->sizes[INGOT_MATMUL_K] > INT32_MAX;
+}
+
+static bool find_family(const ingot_gpu_facts *facts, const ingot_job *job,
+                        const ingot_variant *variant, ingot_family *out)
+{
+    (void)facts;
+    ingot_product_shape shape = shape_of(job->routine);
+    *out = ingot_tile_family(variant, &shape);
+    if (variant->schedule)
+        out->usual = FEW_VECTORS;
+    return true;
+}
+
+static void adopt(int candidate, bool has_simd_matrix, ingot_variant *variant)
+{
+    if (candidate == FEW_VECTORS)
+        return;
+    variant->schedule = 0;
+    ingot_adopt_tile(candidate, has_simd_matrix, variant);
 }
 
 static ingot_grid choose_grid(const ingot_gpu_facts *facts, const ingot_job *job,
                               const ingot_variant *variant)
 {
     (void)facts;
-    ingot_product_shape shape;
-    product_shape(job->routine, &shape);
-    return (ingot_grid){.groups = ingot_tile_count(variant->tile, &shape)};
+    ingot_product_shape shape = shape_of(job->routine);
+    int64_t spans = ingot_divide_up(ingot_greatest(shape.rows, shape.columns), INGOT_MATMUL_SPAN);
+    return (ingot_grid){.groups = variant->schedule ? shape.count * spans
+                                                    : ingot_tile_count(variant->tile, &shape)};
 }
 
 static double group_work(const ingot_workload *load, int64_t points)
 {
     (void)points;
-    return ingot_tile_work(load, extent(load->job->routine, INGOT_MATMUL_K));
+    int64_t terms = extent(load->job->routine, INGOT_MATMUL_K);
+    int vectors = load->variant->schedule & ~INGOT_MATMUL_FEW_COLUMNS;
+    if (!vectors)
+        return ingot_tile_work(load, terms);
+    return INGOT_MATMUL_SPAN *
+           ((double)terms * (INGOT_GPU_ACCESS_WORK + vectors) + vectors * load->point->work);
 }
 
 static const char *const field_names[] = {
@@ -113,6 +156,13 @@ static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_v
     sizes[INGOT_MATMUL_M] = positive ? 7 : edge + 3;
     sizes[INGOT_MATMUL_N] = edge + 5;
     sizes[INGOT_MATMUL_K] = 2 * ingot_tiles[variant->tile].depth + 5;
+    if (variant->schedule) {
+        bool few_columns = variant->schedule & INGOT_MATMUL_FEW_COLUMNS;
+        sizes[few_columns ? INGOT_MATMUL_N : INGOT_MATMUL_M] =
+            variant->schedule - few_columns - positive;
+        sizes[few_columns ? INGOT_MATMUL_M : INGOT_MATMUL_N] = INGOT_MATMUL_SPAN + 5;
+        sizes[INGOT_MATMUL_K] = SHORT_SUM + 5;
+    }
     if (model->launch)
         ingot_mock_size_epilogue(mock, model->launch, INGOT_MATMUL_N + 1, sizes);
     lay_out_matrices(mock, variant);
@@ -124,7 +174,8 @@ static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_v
 const ingot_gpu_kind ingot_gpu_matmul = {.name = "matmul",
                                          .rank = INGOT_GPU_MATMUL_RANK,
                                          .choose_variant = choose_variant,
-                                         .product_shape = product_shape,
+                                         .find_family = find_family,
+                                         .adopt = adopt,
                                          .choose_grid = choose_grid,
                                          .group_work = group_work,
                                          .print_body = ingot_print_matmul,

@@ -8,6 +8,13 @@
  * that length, so the last slice may be shorter than k. */
 enum { INGOT_MATMUL_WHOLE_K = INGOT_MATMUL_RANK, INGOT_GPU_MATMUL_RANK };
 
+/* A variant's schedule is 0 for a tile. For prelude/few_rows.h it is the most vectors, which are
+ * the rows of a unless this bit is set. */
+enum { INGOT_MATMUL_FEW_COLUMNS = 1, INGOT_MATMUL_SPAN = 32 };
+
+/* The schedule of few vectors that suits a routine, or 0. */
+int ingot_few_vectors(const ingot_routine *matmul);
+
 typedef enum {
     INGOT_FIELD_EXTENT = INGOT_FIELD_OWN, /* m, n or k by i, counted in real numbers */
     INGOT_FIELD_MATRIX_STRIDE,            /* of operand i along dimension j */

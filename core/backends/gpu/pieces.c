@@ -5,7 +5,6 @@
 #include "base/numeric.h"
 
 enum {
-    ACCESS_WORK = 64,  /* of a load or a store */
     FEWEST_GROUPS = 4, /* a group has one core, so it gets only a share of a piece's work */
     FEWEST_POINTS = 256,
 };
@@ -13,7 +12,7 @@ enum {
 ingot_point_work ingot_point_work_of(const ingot_ir *ir)
 {
     if (!ir)
-        return (ingot_point_work){.work = ACCESS_WORK};
+        return (ingot_point_work){.work = INGOT_GPU_ACCESS_WORK};
     ingot_point_work point = {.work = ingot_ir_cost(ir), .cuts_rows = ir->reduced_rank > 0};
     if (ingot_variant_uses_f64(&(ingot_variant){0}, ir))
         point.work *= INGOT_GPU_F64_PENALTY;
@@ -22,7 +21,7 @@ ingot_point_work ingot_point_work_of(const ingot_ir *ir)
     for (int i = 0; i < ir->instr_count; i++) {
         const ingot_instr *instr = &ir->instrs[i];
         if (instr->opcode == INGOT_LOAD || ingot_instr_stores(instr))
-            point.work += ACCESS_WORK;
+            point.work += INGOT_GPU_ACCESS_WORK;
         shares_points |= instr->opcode == INGOT_STORE || instr->opcode == INGOT_REDUCE;
         if (instr->opcode != INGOT_SCATTER)
             continue;

@@ -10,7 +10,10 @@
 #include "backends/gpu/grid.h"
 #include "backends/gpu/variant.h"
 
-enum { INGOT_GPU_F64_PENALTY = 16 }; /* most GPUs have few units for f64 */
+enum {
+    INGOT_GPU_ACCESS_WORK = 64, /* of a load or a store */
+    INGOT_GPU_F64_PENALTY = 16, /* most GPUs have few units for f64 */
+};
 
 /* What a kernel's IR does at each point. */
 typedef struct {

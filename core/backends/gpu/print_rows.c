@@ -2,7 +2,7 @@
  *
  * A group holds whole rows, each with a power of two of threads, its lanes. The launch chooses how
  * many, so one kernel serves rows of any length. Lanes take a row's points in turn, once for each
- * phase, and fold through shared memory. A scatter needs no atomics: the lanes divide the targets
+ * phase, and then fold. A scatter needs no atomics: the lanes divide the targets
  * between them, and each goes through the whole row, so collisions resolve in the CPU's order. */
 #include "backends/gpu/loop.h"
 #include "base/dtype.h"
@@ -35,6 +35,16 @@ static int pass_of(const ingot_printer *p, int i)
     return is_in_place(p->ir, i) ? p->last_phase : p->dependence[i].phase;
 }
 
+static void print_vectors_first(ingot_printer *p)
+{
+    int last = p->ir->rank - p->ir->reduced_rank - 1;
+    ingot_field_name vectors = ingot_use_field(p, INGOT_FIELD_SIZE, last - 1, 0);
+    ingot_text_add(&p->body,
+                   "const position vectors = %s, height = %s, within = row %% (vectors * height);\n"
+                   "row += within %% vectors * height + within / vectors - within;\n",
+                   vectors.text, ingot_use_field(p, INGOT_FIELD_SIZE, last, 0).text);
+}
+
 static void print_opening(ingot_printer *p)
 {
     ingot_text *out = &p->body;
@@ -52,11 +62,13 @@ static void print_opening(ingot_printer *p)
         ingot_text_add(out, "const uint lane_step = 1U << row_bits, lane = thread_id >> row_bits;\n"
                             "const uint own_row = thread_id & (lane_step - 1);\n");
     ingot_text_add(out,
-                   "const position row = ((position)(group >> part_bits) << row_bits) + own_row;\n"
+                   "position row = ((position)(group >> part_bits) << row_bits) + own_row;\n"
                    "const bool live = row < %s;\n",
                    ingot_use_field(p, INGOT_FIELD_ROWS, 0, 0).text);
     ingot_text_add(out, "const position points = live ? %s : 0;\n",
                    ingot_use_field(p, INGOT_FIELD_END_POINT, 0, 0).text);
+    if (p->variant.schedule == INGOT_LOOP_VECTORS_FIRST)
+        print_vectors_first(p);
     ingot_print_coordinates(p, "row", 0, p->ir->rank - p->ir->reduced_rank);
 }
 

@@ -23,6 +23,10 @@ static void refuse(ingot_gpu *gpu, ingot_shader *shader, const ingot_job *job, c
         gpu->has_simd_matrix = false; /* a variant without them serves instead */
         return;
     }
+    if (shader->variant.uses_simd_folds) {
+        gpu->has_simd_folds = false;
+        return;
+    }
     ingot_warn("The kernel for %s%s%s %s on %s, so it runs on the CPU. Please report this to "
                "ingot's issue tracker, with what INGOT_DEBUG=source prints. Details: %s",
                job->routine ? ingot_gpu_kinds[job->routine->kind]->name : "",
@@ -147,10 +151,12 @@ ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_job *job, const ingot_
     void **prepared = job->launch ? &job->launch->kernel->prepared[gpu->engine.id] : NULL;
     ingot_shader *first = prepared ? *prepared : gpu->routines;
     ingot_shader *shader = first;
-    while (shader && memcmp(&shader->variant, variant, sizeof *variant) != 0)
+    ingot_variant printed = *variant;
+    printed.spread = 0;
+    while (shader && memcmp(&shader->variant, &printed, sizeof printed) != 0)
         shader = shader->next;
     if (!shader) {
-        shader = begin_shader(gpu, ingot_ir_of(job), variant);
+        shader = begin_shader(gpu, ingot_ir_of(job), &printed);
         if (!shader)
             return INGOT_UNABLE;
         shader->next = first;

@@ -29,7 +29,7 @@ struct ingot_gpu {
     ingot_gpu_compiler *compiler;
     ingot_shader *routines; /* with no epilogue; every other shader is listed in its kernel */
     ingot_tuner tuner;
-    bool has_simd_matrix;
+    bool has_simd_matrix, has_simd_folds;
     bool warned_of_compiler, warned_of_dispatch;
 };
 
@@ -41,10 +41,10 @@ ingot_variant ingot_gpu_choose_variant(const ingot_gpu *gpu, const ingot_job *jo
 ingot_answer ingot_shader_get(ingot_gpu *gpu, const ingot_job *job, const ingot_variant *variant,
                               ingot_shader **out);
 
-/* Queues a built shader. `memories` are by binding. After an error nothing has been written; one of
- * INGOT_ERROR_MEMORY's kind is no fault of the device. */
-ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *job,
-                              ingot_memory *const *memories);
+/* Queues a built shader, with a variant's `spread`. `memories` are by binding. After an error
+ * nothing has been written; one of INGOT_ERROR_MEMORY's kind is no fault of the device. */
+ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, int spread,
+                              const ingot_job *job, ingot_memory *const *memories);
 
 void ingot_shaders_free(ingot_gpu *gpu, ingot_shader *list);
 

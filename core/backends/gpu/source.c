@@ -7,6 +7,8 @@
 
 static const char values[] = {
 #include "backends/gpu/prelude/values.h.inc"
+
+#include "backends/gpu/prelude/folds.h.inc"
     0};
 
 static const char functions[] = {
@@ -19,6 +21,8 @@ static void print_preludes(const ingot_printer *p, const ingot_dialect *dialect,
 {
     if (ingot_variant_uses_f64(&p->variant, p->ir))
         ingot_text_add(out, "#define USES_F64\n");
+    if (p->variant.uses_simd_folds)
+        ingot_text_add(out, "#define SIMD_FOLDS\n");
 #ifdef __aarch64__
     ingot_text_add(out, "#define HOST_SATURATES\n");
 #endif

@@ -31,7 +31,7 @@ static int64_t slice_count(const ingot_gpu_facts *facts, const ingot_routine *ma
     const int64_t *sizes = matmul->sizes;
     if (sizes[INGOT_MATMUL_BATCH] > 1 || ingot_is_complex(matmul->dtype))
         return 1;
-    int edge = ingot_tiles[INGOT_TILE_MEDIUM].edge;
+    int edge = ingot_few_vectors(matmul) ? INGOT_MATMUL_SPAN : ingot_tiles[INGOT_TILE_MEDIUM].edge;
     int64_t groups = ingot_wanted_threads(facts) / INGOT_GPU_GROUP / 2;
     int64_t tiles =
         ingot_divide_up(sizes[INGOT_MATMUL_M], edge) * ingot_divide_up(sizes[INGOT_MATMUL_N], edge);

@@ -42,12 +42,14 @@ static ingot_error *get_ready(ingot_queue *queue, const ingot_bindings *bindings
                                                 : "earlier work has just failed");
 }
 
-ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, const ingot_job *job,
-                              ingot_memory *const *memories)
+ingot_error *ingot_shader_run(ingot_gpu *gpu, const ingot_shader *shader, int spread,
+                              const ingot_job *job, ingot_memory *const *memories)
 {
     ingot_queue *queue = &gpu->queue;
     const ingot_gpu_kind *kind = ingot_gpu_kinds[shader->variant.kind];
-    ingot_grid grid = kind->choose_grid(&queue->device->facts, job, &shader->variant);
+    ingot_variant variant = shader->variant;
+    variant.spread = (uint8_t)spread;
+    ingot_grid grid = kind->choose_grid(&queue->device->facts, job, &variant);
     const ingot_workload load = {job, &shader->variant, &grid, &shader->point_work};
     ingot_cut cut;
     if (grid.groups > INT32_MAX ||

@@ -17,7 +17,7 @@ const ingot_tile_shape ingot_tiles[] = {
     [INGOT_TILE_LARGE] = {128, 16},      [INGOT_TILE_SMALL_DEEP] = {16, 64},
     [INGOT_TILE_NARROW_DEEP] = {32, 32}, [INGOT_TILE_MEDIUM_DEEP] = {64, 32}};
 
-bool ingot_tile_suits(ingot_tile tile, ingot_dtype dtype, const ingot_product_shape *shape)
+static bool suits(ingot_tile tile, ingot_dtype dtype, const ingot_product_shape *shape)
 {
     ingot_tile_shape t = ingot_tiles[tile];
     int64_t bytes = 2 * ingot_dtype_size(ingot_value_type(dtype)) * t.depth * (t.edge + 4);
@@ -31,6 +31,24 @@ void ingot_variant_set_tile(ingot_variant *variant, ingot_tile tile, bool has_si
     variant->tile = tile;
     variant->uses_simd_matrix = has_simd_matrix && ingot_tiles[tile].edge >= FEWEST_SIMD_EDGE &&
                                 ingot_value_type(variant->dtype) == INGOT_F32;
+}
+
+ingot_family ingot_tile_family(const ingot_variant *variant, const ingot_product_shape *shape)
+{
+    ingot_family family = {.usual = variant->tile,
+                           .traits = shape->a_runs_along_terms | shape->b_runs_along_terms << 1,
+                           .sizes = {shape->count, shape->rows, shape->columns, shape->terms},
+                           .work = (double)shape->count * (double)shape->rows *
+                                   (double)shape->columns * (double)shape->terms};
+    for (int tile = 0; tile < INGOT_TILE_COUNT; tile++)
+        family.candidates |= (uint32_t)suits(tile, variant->dtype, shape) << tile;
+    return family;
+}
+
+void ingot_adopt_tile(int tile, bool has_simd_matrix, ingot_variant *variant)
+{
+    variant->is_optional = true;
+    ingot_variant_set_tile(variant, tile, has_simd_matrix);
 }
 
 double ingot_tile_work(const ingot_workload *load, int64_t terms)

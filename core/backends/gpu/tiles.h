@@ -5,6 +5,7 @@
 #ifndef INGOT_GPU_TILES_H
 #define INGOT_GPU_TILES_H
 
+#include "backends/gpu/family.h"
 #include "backends/gpu/pieces.h"
 #include "backends/gpu/printer.h"
 #include "base/numeric.h"
@@ -32,8 +33,9 @@ typedef struct {
     bool a_runs_along_terms, b_runs_along_terms; /* in memory */
 } ingot_product_shape;
 
-/* Whether a kernel with this tile can be built, and would not be mostly empty. */
-bool ingot_tile_suits(ingot_tile tile, ingot_dtype dtype, const ingot_product_shape *shape);
+/* The tiles that can be built and would not be mostly empty, with the variant's as the usual. */
+ingot_family ingot_tile_family(const ingot_variant *variant, const ingot_product_shape *shape);
+void ingot_adopt_tile(int tile, bool has_simd_matrix, ingot_variant *variant);
 
 void ingot_variant_set_tile(ingot_variant *variant, ingot_tile tile, bool has_simd_matrix);
 

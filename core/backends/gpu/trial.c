@@ -128,7 +128,7 @@ static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
     if (!err)
         err = ingot_residence_for_device(&t->gpu->queue, mock->memories, mock->binding_count, 0);
     if (!err)
-        err = ingot_shader_run(t->gpu, t->shader, &mock->job, mock->memories);
+        err = ingot_shader_run(t->gpu, t->shader, 0, &mock->job, mock->memories);
     for (int b = 0; b < mock->binding_count && !err; b++)
         err = ingot_memory_for_host(mock->memories[b], INGOT_READ);
     const ingot_queue *queue = &t->gpu->queue;

@@ -2,32 +2,31 @@
 
 #include <math.h>
 
-#include "backends/gpu/shader.h"
+#include "backends/gpu/race.h"
 #include "base/alloc.h"
 #include "base/cache.h"
-#include "base/error.h"
 #include "base/runtime.h"
 
-enum { MOST_CLASSES = 512, MOST_REPEATS = 64, ROUNDS = 2 };
+enum { MOST_CLASSES = 512 };
 
 ingot_tuning_budget ingot_budget_for_tuning = {
-    .share = 0.05, .multiply_adds = 0x1p32, .jobs = 16, .clock = ingot_seconds};
+    .share = 0.05, .work = 0x1p32, .least_job = 0x1p20, .jobs = 16, .clock = ingot_seconds};
 
-static const double longest_job = 0x1p36; /* in multiply-adds: a race cannot be interrupted */
-static const double long_enough_s = 2e-3; /* that a wait is small beside it */
+static const double longest_job = 0x1p36; /* a race cannot be interrupted */
 static const double clear_win = 0.95;
 
 /* What is cached. */
 typedef struct {
-    uint32_t best;    /* INGOT_TILE_COUNT until a race has been run */
+    uint32_t best;
     uint32_t untried; /* by bit */
 } standing;
 
-struct ingot_product_class {
+struct ingot_job_class {
     ingot_hash key;
     standing standing;
-    double multiply_adds; /* since the last race */
-    ingot_product_class *next;
+    double work;   /* since the last race */
+    bool may_race; /* some job of it could */
+    ingot_job_class *next;
 };
 
 static double now_s(void)
@@ -36,20 +35,18 @@ static double now_s(void)
 }
 
 static ingot_hash key_of(const ingot_gpu *gpu, const ingot_variant *variant,
-                         const ingot_product_shape *shape)
+                         const ingot_family *family)
 {
-    const uint8_t facts[] = {variant->kind,
-                             variant->dtype,
-                             variant->schedule,
-                             gpu->has_simd_matrix,
-                             shape->a_runs_along_terms,
-                             shape->b_runs_along_terms,
-                             (uint8_t)ingot_bits_for(shape->count),
-                             (uint8_t)ingot_bits_for(shape->rows),
-                             (uint8_t)ingot_bits_for(shape->columns),
-                             (uint8_t)ingot_bits_for(shape->terms)};
+    uint8_t facts[5 + INGOT_FAMILY_SIZES] = {[INGOT_FAMILY_SIZES] = variant->kind,
+                                             variant->dtype,
+                                             variant->schedule,
+                                             gpu->has_simd_matrix | gpu->has_simd_folds << 1,
+                                             (uint8_t)family->usual};
+    for (int s = 0; s < INGOT_FAMILY_SIZES; s++)
+        facts[s] = (uint8_t)ingot_bits_for(family->sizes[s]);
     ingot_hash key = {0};
     ingot_hash_bytes(&key, facts, sizeof facts);
+    ingot_hash_word(&key, (uint64_t)family->traits << 32 | family->candidates);
     return key;
 }
 
@@ -60,12 +57,12 @@ static ingot_hash cache_key(const ingot_gpu *gpu, ingot_hash key)
     return key;
 }
 
-static ingot_product_class *find_class(ingot_gpu *gpu, const ingot_variant *variant,
-                                       const ingot_product_shape *shape)
+static ingot_job_class *find_class(ingot_gpu *gpu, const ingot_variant *variant,
+                                   const ingot_family *family)
 {
     ingot_tuner *tuner = &gpu->tuner;
-    ingot_hash key = key_of(gpu, variant, shape);
-    ingot_product_class *own = tuner->classes;
+    ingot_hash key = key_of(gpu, variant, family);
+    ingot_job_class *own = tuner->classes;
     while (own && !ingot_hash_equal(own->key, key))
         own = own->next;
     if (own || tuner->class_count == MOST_CLASSES)
@@ -73,134 +70,100 @@ static ingot_product_class *find_class(ingot_gpu *gpu, const ingot_variant *vari
     own = ingot_alloc(sizeof *own);
     if (!own)
         return NULL;
-    *own = (ingot_product_class){.key = key, .next = tuner->classes};
-    if (!ingot_cache_get("tiles", cache_key(gpu, key), &own->standing, sizeof own->standing)) {
-        own->standing = (standing){.best = INGOT_TILE_COUNT};
-        for (int tile = 0; tile < INGOT_TILE_COUNT; tile++)
-            if (tile != variant->tile && ingot_tile_suits(tile, variant->dtype, shape))
-                own->standing.untried |= 1U << tile;
-    }
+    *own = (ingot_job_class){.key = key, .next = tuner->classes};
+    if (!ingot_cache_get("tiles", cache_key(gpu, key), &own->standing, sizeof own->standing))
+        own->standing = (standing){.best = family->usual,
+                                   .untried = family->candidates & ~(1U << family->usual)};
     if (!tuner->class_count++)
         tuner->started_at = now_s();
     return tuner->classes = own;
 }
 
-/* The routine alone, so that one kernel serves the races of all classes and epilogues. */
-typedef struct {
-    ingot_gpu *gpu;
-    ingot_job job;
-    ingot_memory *memories[INGOT_GPU_MAX_BINDINGS];
-    ingot_variant usual;
-} race;
-
-static ingot_answer enter(race *r, ingot_tile tile, ingot_shader **out)
+/* A routine runs alone, so that one kernel serves the races of all classes and epilogues. */
+static ingot_answer enter(ingot_gpu *gpu, const ingot_job *job, uint32_t candidate,
+                          ingot_entrant *out)
 {
-    ingot_variant variant = r->usual;
-    variant.is_optional = true;
-    ingot_variant_set_tile(&variant, tile, r->gpu->has_simd_matrix);
-    return ingot_shader_get(r->gpu, &r->job, &variant, out);
+    out->job = job->routine ? (ingot_job){.routine = job->routine} : *job;
+    out->variant = ingot_gpu_choose_variant(gpu, &out->job, out->memories);
+    ingot_gpu_kinds[out->variant.kind]->adopt((int)candidate, gpu->has_simd_matrix, &out->variant);
+    ingot_answer answer = ingot_shader_get(gpu, &out->job, &out->variant, &out->shader);
+    for (int b = 0; answer == INGOT_TAKEN && b < out->shader->binding_count; b++)
+        if (out->memories[b]->exposed)
+            return INGOT_LATER;
+    return answer;
 }
 
-/* INFINITY if anything goes wrong. */
-static double time_runs(race *r, const ingot_shader *shader, int repeats)
+static void hold_race(ingot_gpu *gpu, const ingot_job *job, ingot_job_class *own)
 {
-    ingot_queue *queue = &r->gpu->queue;
-    uint64_t failures = queue->failures;
-    bool works = ingot_queue_drain(queue);
-    double start = now_s();
-    for (int i = 0; i < repeats && works && queue->failures == failures; i++) {
-        ingot_error *err = ingot_shader_run(r->gpu, shader, &r->job, r->memories);
-        works = !err;
-        ingot_error_free(err);
-    }
-    works = ingot_queue_drain(queue) && works && queue->failures == failures;
-    return works ? (now_s() - start) / repeats : INFINITY;
-}
-
-static bool is_faster(race *r, const ingot_shader *challenger, const ingot_shader *holder)
-{
-    double first = time_runs(r, holder, 1); /* which also brings the memories to the device */
-    int repeats = (int)fmin(ceil(long_enough_s / first), MOST_REPEATS);
-    double of_challenger = INFINITY;
-    double of_holder = first;
-    for (int round = 0; round < ROUNDS && repeats; round++) {
-        double seconds = time_runs(r, challenger, repeats);
-        if (seconds == INFINITY || ingot_interrupted())
-            return false;
-        of_challenger = fmin(of_challenger, seconds);
-        of_holder = fmin(of_holder, time_runs(r, holder, repeats));
-    }
-    return of_challenger < clear_win * of_holder;
-}
-
-static void hold_race(ingot_gpu *gpu, const ingot_routine *routine, ingot_product_class *own)
-{
-    standing *now = &own->standing;
-    for (int o = 0; o < routine->operand_count; o++)
-        if (routine->memories[o]->exposed)
-            return;
-    race r = {.gpu = gpu, .job.routine = routine};
-    r.usual = ingot_gpu_choose_variant(gpu, &r.job, r.memories);
-    ingot_tile best = now->best < INGOT_TILE_COUNT ? now->best : r.usual.tile;
-    ingot_tile next = __builtin_ctz(now->untried);
-    ingot_shader *holder = NULL;
-    ingot_shader *challenger = NULL;
-    ingot_answer of_holder = enter(&r, best, &holder);
-    ingot_answer of_challenger = enter(&r, next, &challenger);
+    standing now = own->standing;
+    uint32_t next = (uint32_t)__builtin_ctz(now.untried);
+    ingot_entrant holder;
+    ingot_entrant challenger;
+    ingot_answer of_holder = enter(gpu, job, now.best, &holder);
+    ingot_answer of_challenger = enter(gpu, job, next, &challenger);
     if (of_holder == INGOT_LATER || of_challenger == INGOT_LATER)
         return;
-    bool wins = of_holder == INGOT_TAKEN && of_challenger == INGOT_TAKEN &&
-                is_faster(&r, challenger, holder);
-    own->multiply_adds = 0;
+    if (of_holder == INGOT_TAKEN && of_challenger == INGOT_TAKEN) {
+        ingot_race_times times = ingot_race(gpu, &holder, &challenger);
+        now.best = times.challenger < clear_win * times.holder ? next : now.best;
+    }
+    own->work = 0;
     if (ingot_interrupted() || !ingot_queue_usable(&gpu->queue))
         return;
-    *now = (standing){wins ? next : best, now->untried & ~(1U << next)};
-    ingot_cache_put("tiles", cache_key(gpu, own->key), now, sizeof *now);
+    now.untried &= ~(1U << next);
+    own->standing = now;
+    ingot_cache_put("tiles", cache_key(gpu, own->key), &now, sizeof now);
 }
 
-static bool is_race_due(const ingot_tuner *tuner, const ingot_product_class *own, double of_job)
+/* A loop that updates a memory gets its schedule from the other jobs of its class. */
+static bool can_repeat(const ingot_job *job)
+{
+    const ingot_ir *ir = ingot_ir_of(job);
+    return job->routine || !(ingot_journal_reads(ir) & ir->stored_bindings);
+}
+
+static bool is_race_due(const ingot_tuner *tuner, const ingot_job_class *own, double of_job)
 {
     const ingot_tuning_budget *budget = &ingot_budget_for_tuning;
-    return own->standing.untried && of_job <= longest_job &&
-           own->multiply_adds >= fmax(budget->multiply_adds, budget->jobs * of_job) &&
+    return own->work >= fmax(budget->work, budget->jobs * of_job) &&
            tuner->seconds <= budget->share * (now_s() - tuner->started_at);
 }
 
 bool ingot_tune(ingot_gpu *gpu, const ingot_job *job, bool runs, ingot_variant *variant)
 {
     const ingot_gpu_kind *kind = ingot_gpu_kinds[variant->kind];
-    ingot_product_shape shape;
-    if (!gpu->options.tunes || !kind->product_shape || !kind->product_shape(job->routine, &shape) ||
-        ingot_is_deterministic())
+    ingot_family family;
+    if (!gpu->options.tunes || !kind->find_family ||
+        !kind->find_family(&gpu->queue.device->facts, job, variant, &family) ||
+        family.work < ingot_budget_for_tuning.least_job || ingot_is_deterministic())
         return false;
-    ingot_product_class *own = find_class(gpu, variant, &shape);
+    ingot_job_class *own = find_class(gpu, variant, &family);
     if (!own)
         return false;
-    double of_job =
-        (double)shape.count * (double)shape.rows * (double)shape.columns * (double)shape.terms;
-    own->multiply_adds += runs ? of_job : 0;
-    if (runs && is_race_due(&gpu->tuner, own, of_job)) {
+    own->work += runs ? family.work : 0;
+    bool may_race = runs && own->standing.untried && family.work <= longest_job && can_repeat(job);
+    own->may_race |= may_race;
+    if (may_race && is_race_due(&gpu->tuner, own, family.work)) {
         double start = now_s();
-        hold_race(gpu, job->routine, own);
+        hold_race(gpu, job, own);
         gpu->tuner.seconds += now_s() - start;
     }
-    if (own->standing.best >= INGOT_TILE_COUNT || own->standing.best == variant->tile)
+    if (own->standing.best == family.usual)
         return false;
-    variant->is_optional = true;
-    ingot_variant_set_tile(variant, own->standing.best, gpu->has_simd_matrix);
+    kind->adopt((int)own->standing.best, gpu->has_simd_matrix, variant);
     return true;
 }
 
 bool ingot_tuner_is_busy(const ingot_engine *gpu)
 {
-    const ingot_product_class *own = ((const ingot_gpu *)gpu)->tuner.classes;
-    while (own && !own->standing.untried)
+    const ingot_job_class *own = ((const ingot_gpu *)gpu)->tuner.classes;
+    while (own && !(own->may_race && own->standing.untried))
         own = own->next;
     return own != NULL;
 }
 
 void ingot_tuner_close(ingot_tuner *tuner)
 {
-    for (ingot_product_class *own; (own = tuner->classes); ingot_free(own))
+    for (ingot_job_class *own; (own = tuner->classes); ingot_free(own))
         tuner->classes = own->next;
 }

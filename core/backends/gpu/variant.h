@@ -20,6 +20,8 @@ typedef struct {
     uint8_t schedule;         /* as its kind numbers them */
     uint8_t tile;             /* an ingot_tile, if it multiplies matrices */
     uint8_t uses_simd_matrix; /* if it fails, the kind chooses again without */
+    uint8_t uses_simd_folds;  /* a kind asks for them, and gets them until such a kernel fails */
+    uint8_t spread;           /* the tuner's choice of grid, on which no text depends */
     uint8_t is_optional;      /* the tuner's: nobody waits for it, or hears if it fails */
     /* Of the routine, as in ingot_routine; zeros if there is none. */
     uint8_t dtype, result_dtype;

@@ -2,7 +2,7 @@
  * and keeps each query's greatest score so far. When that rises, the sums so far are scaled down.
  *
  * The generator defines LOAD, STORE and perhaps HAS_MASK. With EDGE it has put matmul.h before
- * this, and defines CHUNKS. */
+ * this, and defines CHUNKS; without, KEY_LANES. */
 #define NEGATIVE_INFINITY v_bits_f32(0xff800000U)
 
 typedef const PRIVATE ingot_attention_sizes *attention_sizes;
@@ -38,6 +38,25 @@ FUNCTION float score_of(attention_sizes s, const GLOBAL uchar *mask, position ma
 #endif
 }
 
+#ifdef HAS_MASK
+DEFINE_FOLD(_or_bool, vbool, _bool, uint)
+
+/* Whether the mask hides a block of `height` queries and `width` keys, which is then skipped. */
+FUNCTION bool is_hidden(attention_sizes s, const GLOBAL uchar *mask, position mask_start,
+                        position first_query, uint height, position first_key, uint width,
+                        SHARED ulong *scratch, uint thread_id)
+{
+    const position key = first_key + thread_id % width;
+    const position end = key < s->keys ? min(s->queries, first_query + height) : 0;
+    bool shows = false;
+    for (position query = first_query + thread_id / width; query < end && !shows;
+         query += GROUP / width)
+        shows = LOAD(mask, mask_start + query * s->mask.token + key * s->mask.feature) !=
+                NEGATIVE_INFINITY;
+    return !v_fold_or_bool(shows, scratch, thread_id, thread_id, GROUP, 1);
+}
+#endif
+
 /* What the weights are relative to. As in PyTorch, a query that may see no key gets zeros. */
 FUNCTION float base_of(float most)
 {
@@ -50,8 +69,8 @@ FUNCTION float divisor_of(float total)
 }
 
 #ifndef EDGE
-/* For few queries, as in decoding: a group has one. Each thread scores one key of a block, and then
- * adds up one feature of some of the block's values. */
+/* For few queries, as in decoding: a group has one. Each thread gets the score of one key of a
+ * block, and then adds up one feature of some of the block's values. */
 DEFINE_FOLD(_max_f32, vf32, _f32, uint)
 DEFINE_FOLD(_add_f32, vf32, _f32, uint)
 
@@ -59,6 +78,25 @@ typedef struct {
     float query[GROUP], weights[GROUP];
     ulong scratch[GROUP];
 } workspace;
+
+/* KEY_LANES neighbours read each of their keys together. */
+FUNCTION float product_of(attention_sizes s, const GLOBAL uchar *keys, position start,
+                          position own_key, position end, SHARED workspace *shared, uint thread_id)
+{
+    const uint lane = thread_id % KEY_LANES;
+    float own = 0;
+    for (uint turn = 0; turn < KEY_LANES; turn++) {
+        const position key = own_key - lane + turn;
+        float product = 0;
+        for (uint f = lane; key < end && f < s->features; f += KEY_LANES)
+            product = fma(shared->query[f], LOAD(keys, start + key * s->key.token + f), product);
+#if KEY_LANES > 1
+        product = v_fold_add_f32(product, shared->scratch, thread_id, lane, KEY_LANES, 1);
+#endif
+        own = turn == lane ? product : own;
+    }
+    return own;
+}
 
 FUNCTION void attend(attention_sizes s, head_start at, GLOBAL uchar *output, GLOBAL uchar *log_sums,
                      const GLOBAL uchar *queries, const GLOBAL uchar *keys,
@@ -80,10 +118,12 @@ FUNCTION void attend(attention_sizes s, head_start at, GLOBAL uchar *output, GLO
     const position end = s->is_causal ? min(s->keys, (position)GROUP) : s->keys;
     float most = NEGATIVE_INFINITY, total = 0, sum = 0;
     for (position first = 0; first < end; first += GROUP) {
+#ifdef HAS_MASK
+        if (is_hidden(s, mask, at.mask, query, 1, first, GROUP, shared->scratch, thread_id))
+            continue;
+#endif
         const position key = first + thread_id;
-        float product = 0;
-        for (uint f = 0; key < end && f < s->features; f++)
-            product = fma(shared->query[f], LOAD(keys, at.key + key * s->key.token + f), product);
+        const float product = product_of(s, keys, at.key, key, end, shared, thread_id);
         const float score = score_of(s, mask, at.mask, query, key, product);
         const float before = most;
         most =
@@ -115,6 +155,9 @@ FUNCTION void attend(attention_sizes s, head_start at, GLOBAL uchar *output, GLO
 typedef struct {
     float4 tiles[(EDGE + DEPTH) * PITCH / 4]; /* the weights, by key, and then a slice of values */
     float by_thread[GROUP], by_query[EDGE];
+#ifdef HAS_MASK
+    ulong scratch[GROUP];
+#endif
 } workspace;
 
 /* Turns this thread's scores into weights, and leaves each query's decay in `by_query`. */
@@ -199,6 +242,10 @@ FUNCTION void attend(attention_sizes s, head_start at, GLOBAL uchar *output, GLO
 
     const position end = s->is_causal ? min(s->keys, first_query + EDGE) : s->keys;
     for (position first = 0; first < end; first += EDGE) {
+#ifdef HAS_MASK
+        if (is_hidden(s, mask, at.mask, first_query, EDGE, first, EDGE, shared->scratch, thread_id))
+            continue;
+#endif
         const factor right = place_factor(at.key + first * s->key.token, s->key.token, 1,
                                           s->keys - first, true, thread_id);
         float products[RESULTS];

@@ -154,25 +154,3 @@ FUNCTION uint owner_of(long offset, uint bits)
 {
     return (uint)offset * 0x9e3779b1U >> 1 >> (31 - bits);
 }
-
-/* Gives each lane of a row the fold of all their values. `scratch` has a place for each thread. */
-#define DEFINE_FOLD(name, type, suffix, pattern)                                                 \
-    FUNCTION type v_fold##name(type value, SHARED ulong *scratch, uint thread_id, uint lane,     \
-                               uint lanes, uint lane_step)                                       \
-    {                                                                                            \
-        const uint first = thread_id - lane * lane_step;                                         \
-        scratch[thread_id] = v_raw##suffix(value);                                               \
-        BARRIER();                                                                               \
-        if (lane < 16) {                                                                         \
-            for (uint other = lane + 16; other < lanes; other += 16)                             \
-                value =                                                                          \
-                    v##name(value, v_bits##suffix((pattern)scratch[first + other * lane_step])); \
-            scratch[thread_id] = v_raw##suffix(value);                                           \
-        }                                                                                        \
-        BARRIER();                                                                               \
-        value = v_bits##suffix((pattern)scratch[first]);                                         \
-        for (uint other = 1; other < lanes && other < 16; other++)                               \
-            value = v##name(value, v_bits##suffix((pattern)scratch[first + other * lane_step])); \
-        BARRIER();                                                                               \
-        return value;                                                                            \
-    }

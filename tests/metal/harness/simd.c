@@ -1,4 +1,5 @@
-/* matrix.c: 8x8 SIMD-group matrices of floats. Each of the 32 lanes holds two elements. */
+/* simd.c: what the 32 lanes of a SIMD-group do together: shuffles, and 8x8 matrices of floats, of
+ * which each lane holds two elements. */
 #include <math.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@ enum { SIDE = 8 };
 typedef struct {
     float a[SIDE * SIDE], b[SIDE * SIDE];
     uint64_t place[SIMD_WIDTH][2];
+    uint32_t bits[SIMD_WIDTH], masks[SIMD_WIDTH];
 } exchange;
 
 static exchange exchanges[2];
@@ -24,8 +26,21 @@ static size_t lane(void)
 static exchange *next_exchange(void)
 {
     if (running.work->group_size % SIMD_WIDTH)
-        kernel_violation("a matrix is used in a SIMD-group that is not full");
+        kernel_violation("a SIMD-group function is used in a SIMD-group that is not full");
     return &exchanges[turns[lane()] ^= 1];
+}
+
+EXPORT uint32_t harness_shuffle_xor(uint32_t bits, uint32_t mask)
+{
+    exchange *shared = next_exchange();
+    shared->bits[lane()] = bits;
+    shared->masks[lane()] = mask;
+    meet_simd_group(__builtin_return_address(0));
+    if (mask != shared->masks[0])
+        kernel_violation("the lanes of a SIMD-group shuffle by different masks");
+    if (mask >= SIMD_WIDTH)
+        kernel_violation("a shuffle names a lane that does not exist");
+    return shared->bits[lane() ^ mask];
 }
 
 /* Moves this lane's elements to or from memory. */
