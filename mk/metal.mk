@@ -28,7 +28,8 @@ $(METAL)/harness.so: $(wildcard $(HARNESS)/*.[ch]) mk/metal.mk
 
 # dlopen looks among the names of loaded libraries before it looks on disk, so preloading an empty
 # library that bears Apple's path leads the unchanged driver to the harness.
-ALIASES := $(METAL)/libobjc.so $(METAL)/Metal.so $(METAL)/CoreGraphics.so
+ALIASES := $(METAL)/libobjc.so $(METAL)/Metal.so $(METAL)/CoreGraphics.so \
+	$(METAL)/MetalPerformanceShaders.so
 APPLE_PATH = /System/Library/Frameworks/$*.framework/$*
 $(METAL)/libobjc.so: APPLE_PATH := /usr/lib/libobjc.A.dylib
 

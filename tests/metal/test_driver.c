@@ -7,6 +7,7 @@
 #include "../c/check.h"
 #include "backends/gpu/driver.h"
 #include "backends/metal/methods.h"
+#include "backends/metal/product_methods.h"
 #include "base/alloc.h"
 
 enum { GROUPS = 2, THREADS = 64, COUNT = GROUPS * THREADS, BYTES = COUNT * sizeof(float) };
@@ -100,6 +101,45 @@ static void test_batches_accumulate(void)
         CHECK(in[i] == (float)i);
         CHECK_NEAR(self.out[i], total * in[i], 1e-4 * total * in[i]);
     }
+    tear_down(&self);
+}
+
+/* The input's first 12 by 8 numbers, by their transpose, over what the first kernel left. A virtual
+ * GPU may have no such matmul. */
+static void test_the_system_multiplies_between_kernels(void)
+{
+    enum { ROWS = 12, TERMS = 8 };
+    rig self;
+    set_up(&self, scaling);
+    const ingot_gpu_product product = {
+        .count = 1,
+        .m = ROWS,
+        .n = ROWS,
+        .k = TERMS,
+        .result = {.row_stride = ROWS},
+        .left = {.binding = 1, .row_stride = TERMS},
+        .right = {.binding = 1, .row_stride = TERMS, .is_transposed = true}};
+    ingot_gpu_dispatch work = self.work;
+    work.arguments = &product;
+    work.argument_bytes = sizeof product;
+    int threads = 0;
+    ingot_error *absent =
+        driver->build(self.device, INGOT_GPU_SYSTEM_PRODUCT, &work.program, &threads);
+    CHECK(!absent || strstr(self.device->facts.name, "Paravirtual"));
+    if (!absent) {
+        CHECK_OK(driver->dispatch(self.device, &self.work));
+        CHECK_OK(driver->dispatch(self.device, &work));
+        submit(&self);
+        CHECK_OK(finish(&self));
+        for (int i = 0; i < COUNT; i++) {
+            int sum = i;
+            for (int k = 0; k < TERMS; k++)
+                sum += (i / ROWS * TERMS + k) * (i % ROWS * TERMS + k);
+            CHECK_NEAR(self.out[i], sum, 1e-5 * sum);
+        }
+        driver->unload(self.device, work.program);
+    }
+    ingot_error_free(absent);
     tear_down(&self);
 }
 
@@ -218,6 +258,8 @@ static void test_a_chosen_watchdog_setting_stands(void)
         void *: 'v',                \
         bool *: 'b',                \
         uint64_t *: 'u',            \
+        uint32_t *: 'w',            \
+        double *: 'd',              \
         int64_t *: 'i',             \
         objc_id *: '@',             \
         objc_id **: 'e',            \
@@ -228,13 +270,17 @@ static void test_a_chosen_watchdog_setting_stands(void)
         ns_version *: 'V',          \
         char *: 0,                  \
         default: '?')
-#define LETTERS(a, b, c, d, e, ...) {LETTER(a), LETTER(b), LETTER(c), LETTER(d), LETTER(e), 0}
+#define LETTERS(a, b, c, d, e, f, g, h, i, ...)             \
+    {LETTER(a), LETTER(b), LETTER(c), LETTER(d), LETTER(e), \
+     LETTER(f), LETTER(g), LETTER(h), LETTER(i), 0}
 
 static void test_types_match(void (*require_signature)(const char *, const char *))
 {
-#define AS_CHECK(receiver, name, selector, ...) \
-    require_signature(selector, (char[])LETTERS(__VA_ARGS__, char, char, char, char, char));
+#define AS_CHECK(receiver, name, selector, ...)                                                  \
+    require_signature(selector, (char[])LETTERS(__VA_ARGS__, char, char, char, char, char, char, \
+                                                char, char, char));
     INGOT_METAL_METHODS(AS_CHECK)
+    INGOT_METAL_PRODUCT_METHODS(AS_CHECK)
 }
 
 static void run_file(const char *path)
@@ -261,6 +307,7 @@ int main(int argc, char **argv)
     if (harness)
         test_types_match((void (*)(const char *, const char *))harness);
     test_batches_accumulate();
+    test_the_system_multiplies_between_kernels();
     test_limits_are_errors();
     if (!harness)
         return 0;

@@ -33,6 +33,10 @@ FAULTS = {
     "large group": ("{work->group_size, 1, 1}", "{2048, 1, 1}", "of 2048 threads"),
     "large arguments": ("arguments, work->argument_bytes", "arguments, 4100", "gets 4100 bytes"),
     "small arguments": ("arguments, work->argument_bytes", "arguments, 2", "smaller than its type"),
+    "busy batch": ("close_encoder(metal);\n    ingot_error", "ingot_error", "before endEncoding"),
+    "rows in elements": ("row_stride * sizeof(float)", "row_stride", "rowBytes is"),
+    "unturned factor": ("p->right.is_transposed", "false", "too small for its product"),
+    "leaked matrix": ("INGOT_SEND(left, release);", "", "is leaked"),
     "high slot": ("argument_bytes, work->buffer_count", "argument_bytes, 31", "slot 31"),
 }
 

@@ -12,6 +12,22 @@
 /* The name of the one kernel in each source text. */
 #define INGOT_GPU_ENTRY "ingot_main"
 
+/* Built in the place of a source text, this is the system's own matmul of f32. The arguments of its
+ * dispatches are an ingot_gpu_product, and their grids mean nothing. */
+#define INGOT_GPU_SYSTEM_PRODUCT "the system's own matmul\n"
+
+/* In elements. Rows lie one after the other, and so do the matrices, a whole number of rows apart.
+ */
+typedef struct {
+    int64_t binding, offset, row_stride, matrix_stride;
+    int64_t is_transposed; /* what is stored as a row is the factor's column */
+} ingot_gpu_matrices;
+
+typedef struct {
+    int64_t count, m, n, k;
+    ingot_gpu_matrices result, left, right;
+} ingot_gpu_product;
+
 /* No more batches than this are committed and not yet finished. */
 enum { INGOT_GPU_MAX_BATCHES = 16 };
 
@@ -24,8 +40,9 @@ typedef struct {
     bool is_cpu;        /* computes on the host's own cores */
     bool is_coherent;   /* copies are plain accesses to memory, which need nothing of the device */
     bool has_f64;
-    bool flushes_denormals; /* of f32, wherever it computes */
-    size_t share_alignment; /* of the address and size of host memory it can use; 0 if none */
+    bool has_system_product; /* or may have, if it builds */
+    bool flushes_denormals;  /* of f32, wherever it computes */
+    size_t share_alignment;  /* of the address and size of host memory it can use; 0 if none */
     size_t max_buffer_bytes;
     size_t memory_bytes;       /* what should be in use at once; 0 if unknown */
     size_t group_memory_bytes; /* shared by one group */

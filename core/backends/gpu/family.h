@@ -4,7 +4,10 @@
 
 #include <stdint.h>
 
-enum { INGOT_FAMILY_SIZES = 4 };
+enum {
+    INGOT_FAMILY_SIZES = 4,
+    INGOT_SYSTEM_CANDIDATE = 31, /* the system's own code, which runs no epilogue */
+};
 
 /* Jobs of one kind and dtype are a class, and get one schedule, if they agree in all but `work`. */
 typedef struct {

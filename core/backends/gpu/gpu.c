@@ -98,7 +98,10 @@ ingot_answer ingot_gpu_offer(ingot_engine *engine, const ingot_job *job, bool ru
     ingot_memory *memories[INGOT_GPU_MAX_BINDINGS];
     const ingot_variant usual = ingot_gpu_choose_variant(gpu, job, memories);
     ingot_variant tuned = usual;
-    if (ingot_tune(gpu, job, runs, &tuned) &&
+    ingot_tuning tuning = ingot_tune(gpu, job, runs, &tuned);
+    if (tuning == INGOT_TUNED_APART)
+        return INGOT_UNABLE;
+    if (tuning == INGOT_TUNED_OTHERWISE &&
         offer_variant(gpu, job, runs, &tuned, memories) == INGOT_TAKEN)
         return INGOT_TAKEN;
     ingot_answer answer = offer_variant(gpu, job, runs, &usual, memories);

@@ -69,11 +69,12 @@ static void choose_variant(const ingot_gpu_facts *facts, const ingot_job *job, b
 static bool find_family(const ingot_gpu_facts *facts, const ingot_job *job,
                         const ingot_variant *variant, ingot_family *out)
 {
-    (void)facts;
     ingot_product_shape shape = shape_of(job->routine);
     *out = ingot_tile_family(variant, &shape);
     if (variant->schedule)
         out->usual = FEW_VECTORS;
+    if (facts->has_system_product && ingot_system_product_suits(job->routine))
+        out->candidates |= 1U << INGOT_SYSTEM_CANDIDATE;
     return true;
 }
 
@@ -81,14 +82,17 @@ static void adopt(int candidate, bool has_simd_matrix, ingot_variant *variant)
 {
     if (candidate == FEW_VECTORS)
         return;
-    variant->schedule = 0;
-    ingot_adopt_tile(candidate, has_simd_matrix, variant);
+    bool is_system = candidate == INGOT_SYSTEM_CANDIDATE;
+    variant->schedule = is_system ? INGOT_MATMUL_BY_SYSTEM : 0;
+    ingot_adopt_tile(is_system ? INGOT_TILE_SMALL : candidate, has_simd_matrix, variant);
 }
 
 static ingot_grid choose_grid(const ingot_gpu_facts *facts, const ingot_job *job,
                               const ingot_variant *variant)
 {
     (void)facts;
+    if (variant->schedule == INGOT_MATMUL_BY_SYSTEM)
+        return (ingot_grid){.groups = ingot_system_product_groups(job->routine)};
     ingot_product_shape shape = shape_of(job->routine);
     int64_t spans = ingot_divide_up(ingot_greatest(shape.rows, shape.columns), INGOT_MATMUL_SPAN);
     return (ingot_grid){.groups = variant->schedule ? shape.count * spans
@@ -99,6 +103,11 @@ static double group_work(const ingot_workload *load, int64_t points)
 {
     (void)points;
     int64_t terms = extent(load->job->routine, INGOT_MATMUL_K);
+    if (load->variant->schedule == INGOT_MATMUL_BY_SYSTEM) {
+        ingot_gpu_product one =
+            ingot_system_product_of(load->job->routine, &(ingot_piece){.groups = 1});
+        return (double)(one.m * one.n * terms);
+    }
     int vectors = load->variant->schedule & ~INGOT_MATMUL_FEW_COLUMNS;
     if (!vectors)
         return ingot_tile_work(load, terms);
@@ -115,13 +124,16 @@ static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_
                            const ingot_piece *piece)
 {
     (void)grid;
-    (void)piece;
     const ingot_routine *matmul = job->routine;
     switch ((ingot_matmul_field)field.id) {
     case INGOT_FIELD_EXTENT:
         return extent(matmul, INGOT_MATMUL_M + field.i);
     case INGOT_FIELD_MATRIX_STRIDE:
         return matmul->layouts[field.i].strides[field.j];
+    case INGOT_FIELD_PRODUCT_WORD: {
+        ingot_gpu_product product = ingot_system_product_of(matmul, piece);
+        return ((const int64_t *)&product)[field.i];
+    }
     }
     return 0;
 }
@@ -134,14 +146,18 @@ static void lay_out_matrices(ingot_mock *mock, const ingot_variant *variant)
         [INGOT_MATMUL_OUT] = {sizes[INGOT_MATMUL_M], sizes[INGOT_MATMUL_N]},
         [INGOT_MATMUL_A] = {sizes[INGOT_MATMUL_M], sizes[INGOT_MATMUL_K]},
         [INGOT_MATMUL_B] = {sizes[INGOT_MATMUL_K], sizes[INGOT_MATMUL_N]}};
+    bool is_system = variant->schedule == INGOT_MATMUL_BY_SYSTEM;
+    int64_t unit = is_system ? INGOT_SYSTEM_ALIGNMENT : 1;
     for (int o = 0; o < INGOT_MATMUL_OPERANDS; o++) {
         bool is_factor = o != INGOT_MATMUL_OUT;
         bool transposed = is_factor && mock->mock_case == INGOT_MOCK_POSITIVE;
-        int64_t pitch = shapes[o][!transposed] + is_factor;
+        int64_t pitch = ingot_divide_up(shapes[o][!transposed] + is_factor, unit) * unit;
         int64_t area = pitch * shapes[o][transposed];
-        int64_t offset = ingot_mock_add_region(mock, variant->bindings[o],
-                                               is_factor ? variant->dtype : variant->result_dtype,
-                                               sizes[INGOT_MATMUL_BATCH] * area, false);
+        /* The system's matmul must not read the NaNs that its result's memory may hold. */
+        int64_t offset = ingot_mock_add_region(
+            mock, variant->bindings[o], is_factor ? variant->dtype : variant->result_dtype,
+            sizes[INGOT_MATMUL_BATCH] * area + unit - 1, is_system && !is_factor);
+        offset = ingot_divide_up(offset, unit) * unit;
         mock->routine_layouts[o] =
             (ingot_layout){offset, {area, transposed ? 1 : pitch, transposed ? pitch : 1}};
     }
@@ -156,7 +172,10 @@ static void lay_out_mock(ingot_mock *mock, const ingot_job *model, const ingot_v
     sizes[INGOT_MATMUL_M] = positive ? 7 : edge + 3;
     sizes[INGOT_MATMUL_N] = edge + 5;
     sizes[INGOT_MATMUL_K] = 2 * ingot_tiles[variant->tile].depth + 5;
-    if (variant->schedule) {
+    if (variant->schedule == INGOT_MATMUL_BY_SYSTEM) {
+        sizes[INGOT_MATMUL_M] = positive ? 7 : 67;
+        sizes[INGOT_MATMUL_N] = 17 * (int64_t)INGOT_SYSTEM_ALIGNMENT;
+    } else if (variant->schedule) {
         bool few_columns = variant->schedule & INGOT_MATMUL_FEW_COLUMNS;
         sizes[few_columns ? INGOT_MATMUL_N : INGOT_MATMUL_M] =
             variant->schedule - few_columns - positive;

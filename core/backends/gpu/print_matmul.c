@@ -107,7 +107,9 @@ static void print_few_vectors(ingot_printer *p)
 void ingot_print_matmul(ingot_printer *p)
 {
     ingot_print_element(p);
-    if (p->variant.schedule)
+    if (p->variant.schedule == INGOT_MATMUL_BY_SYSTEM)
+        ingot_print_system_product(p);
+    else if (p->variant.schedule)
         print_few_vectors(p);
     else
         print_tiles(p);

@@ -14,8 +14,9 @@ typedef struct {
     ingot_variant variant;
     ingot_text definitions; /* come before the kernel */
     ingot_text body;
-    bool guards_loads;  /* by the variable `live` */
-    const char *result; /* in an epilogue, the variable that stands for `result_binding` */
+    const char *system_program; /* if set, it is built instead, and its arguments are the fields */
+    bool guards_loads;          /* by the variable `live` */
+    const char *result;         /* in an epilogue, the variable that stands for `result_binding` */
     int result_binding;
     int last_phase;
     int field_count;

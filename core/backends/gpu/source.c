@@ -86,6 +86,13 @@ static bool assemble(const ingot_printer *p, const ingot_dialect *dialect, ingot
     out->fields = ingot_alloc_zeroed((size_t)p->field_count, sizeof *out->fields);
     if (!out->fields || p->body.failed || p->definitions.failed)
         return false;
+    if (p->system_program) {
+        out->field_count = p->field_count;
+        memcpy(out->fields, p->fields, (size_t)p->field_count * sizeof *p->fields);
+        out->argument_bytes = (size_t)p->field_count * sizeof(int64_t);
+        ingot_text_add(&out->text, "%s", p->system_program);
+        return !out->text.failed;
+    }
     print_preludes(p, dialect, &out->text);
     if (p->definitions.data)
         ingot_text_add(&out->text, "%s", p->definitions.data);

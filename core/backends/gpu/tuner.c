@@ -5,7 +5,9 @@
 #include "backends/gpu/race.h"
 #include "base/alloc.h"
 #include "base/cache.h"
+#include "base/error.h"
 #include "base/runtime.h"
+#include "engine/builtin.h"
 
 enum { MOST_CLASSES = 512 };
 
@@ -15,9 +17,12 @@ ingot_tuning_budget ingot_budget_for_tuning = {
 static const double longest_job = 0x1p36; /* a race cannot be interrupted */
 static const double clear_win = 0.95;
 
+typedef enum { SYSTEM_LOSES, SYSTEM_WINS_ALONE, SYSTEM_WINS_WITH_EPILOGUE } system_rank;
+
 /* What is cached. */
 typedef struct {
-    uint32_t best;
+    uint32_t best;    /* but for the system's, which races last */
+    uint32_t system;  /* a system_rank */
     uint32_t untried; /* by bit */
 } standing;
 
@@ -93,6 +98,31 @@ static ingot_answer enter(ingot_gpu *gpu, const ingot_job *job, uint32_t candida
     return answer;
 }
 
+/* Whether a pass over the routine's f32 result, as a lone epilogue makes, takes less than
+ * `seconds`. */
+static ingot_answer is_pass_shorter(ingot_gpu *gpu, const ingot_entrant *routine, double seconds,
+                                    bool *out)
+{
+    ingot_memory *memories[] = {NULL, routine->memories[0]};
+    size_t bytes = memories[1]->bytes;
+    const ingot_layout layouts[] = {{0, {1}}, {0, {1}}};
+    ingot_launch launch = {.sizes = (int64_t[]){(int64_t)(bytes / sizeof(float))},
+                           .memories = memories,
+                           .overwritten = 1,
+                           .layouts = layouts};
+    int64_t peak = ingot_rt.stats.peak_bytes_allocated;
+    ingot_error *err = ingot_builtin_chain(0, &launch.kernel);
+    err = err ? err : ingot_memory_acquire(bytes, &memories[0]);
+    ingot_entrant pass;
+    ingot_answer answer =
+        err ? INGOT_UNABLE : enter(gpu, &(ingot_job){.launch = &launch}, 0, &pass);
+    *out = answer == INGOT_TAKEN && ingot_race(gpu, routine, &pass).challenger < seconds;
+    ingot_error_free(err);
+    ingot_memory_release(memories[0]);
+    ingot_rt.stats.peak_bytes_allocated = peak; /* which is about the user's tensors */
+    return answer;
+}
+
 static void hold_race(ingot_gpu *gpu, const ingot_job *job, ingot_job_class *own)
 {
     standing now = own->standing;
@@ -105,7 +135,15 @@ static void hold_race(ingot_gpu *gpu, const ingot_job *job, ingot_job_class *own
         return;
     if (of_holder == INGOT_TAKEN && of_challenger == INGOT_TAKEN) {
         ingot_race_times times = ingot_race(gpu, &holder, &challenger);
-        now.best = times.challenger < clear_win * times.holder ? next : now.best;
+        double lead = clear_win * times.holder - times.challenger;
+        bool covers_epilogue = false;
+        if (lead > 0 && next != INGOT_SYSTEM_CANDIDATE)
+            now.best = next;
+        else if (lead > 0 &&
+                 is_pass_shorter(gpu, &challenger, lead, &covers_epilogue) == INGOT_LATER)
+            return;
+        else if (lead > 0)
+            now.system = covers_epilogue ? SYSTEM_WINS_WITH_EPILOGUE : SYSTEM_WINS_ALONE;
     }
     own->work = 0;
     if (ingot_interrupted() || !ingot_queue_usable(&gpu->queue))
@@ -129,17 +167,32 @@ static bool is_race_due(const ingot_tuner *tuner, const ingot_job_class *own, do
            tuner->seconds <= budget->share * (now_s() - tuner->started_at);
 }
 
-bool ingot_tune(ingot_gpu *gpu, const ingot_job *job, bool runs, ingot_variant *variant)
+static ingot_tuning apply(ingot_gpu *gpu, const ingot_job *job, standing now, uint32_t usual,
+                          ingot_variant *variant)
+{
+    ingot_entrant alone;
+    if (now.system > (job->launch ? SYSTEM_WINS_ALONE : SYSTEM_LOSES) &&
+        enter(gpu, job, INGOT_SYSTEM_CANDIDATE, &alone) == INGOT_TAKEN) {
+        *variant = alone.variant;
+        return job->launch ? INGOT_TUNED_APART : INGOT_TUNED_OTHERWISE;
+    }
+    if (now.best == usual)
+        return INGOT_TUNED_AS_USUAL;
+    ingot_gpu_kinds[variant->kind]->adopt((int)now.best, gpu->has_simd_matrix, variant);
+    return INGOT_TUNED_OTHERWISE;
+}
+
+ingot_tuning ingot_tune(ingot_gpu *gpu, const ingot_job *job, bool runs, ingot_variant *variant)
 {
     const ingot_gpu_kind *kind = ingot_gpu_kinds[variant->kind];
     ingot_family family;
     if (!gpu->options.tunes || !kind->find_family ||
         !kind->find_family(&gpu->queue.device->facts, job, variant, &family) ||
         family.work < ingot_budget_for_tuning.least_job || ingot_is_deterministic())
-        return false;
+        return INGOT_TUNED_AS_USUAL;
     ingot_job_class *own = find_class(gpu, variant, &family);
     if (!own)
-        return false;
+        return INGOT_TUNED_AS_USUAL;
     own->work += runs ? family.work : 0;
     bool may_race = runs && own->standing.untried && family.work <= longest_job && can_repeat(job);
     own->may_race |= may_race;
@@ -148,10 +201,7 @@ bool ingot_tune(ingot_gpu *gpu, const ingot_job *job, bool runs, ingot_variant *
         hold_race(gpu, job, own);
         gpu->tuner.seconds += now_s() - start;
     }
-    if (own->standing.best == family.usual)
-        return false;
-    kind->adopt((int)own->standing.best, gpu->has_simd_matrix, variant);
-    return true;
+    return apply(gpu, job, own->standing, family.usual, variant);
 }
 
 bool ingot_tuner_is_busy(const ingot_engine *gpu)

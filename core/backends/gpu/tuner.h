@@ -28,9 +28,15 @@ typedef struct {
 
 extern ingot_tuning_budget ingot_budget_for_tuning;
 
-/* Gives `variant`, which is the kind's own choice, the best schedule that is known. False if there
- * is no better. With `runs` it may first hold a race, which writes the job's results. */
-bool ingot_tune(ingot_gpu *gpu, const ingot_job *job, bool runs, ingot_variant *variant);
+typedef enum {
+    INGOT_TUNED_AS_USUAL,
+    INGOT_TUNED_OTHERWISE,
+    INGOT_TUNED_APART, /* the routine and its epilogue are faster as two jobs */
+} ingot_tuning;
+
+/* Gives `variant`, which is the kind's own choice, the best schedule that is known. With `runs` it
+ * may first hold a race, which writes the job's results. */
+ingot_tuning ingot_tune(ingot_gpu *gpu, const ingot_job *job, bool runs, ingot_variant *variant);
 
 /* Whether some class that it has seen has schedules left to try. */
 bool ingot_tuner_is_busy(const ingot_engine *gpu);

@@ -1,8 +1,9 @@
 /* driver.c: the GPU driver for Metal.
  *
- * Buffers and programs are Metal's own objects, and a batch is a command buffer with one encoder.
- * That encoder runs its dispatches in turn, and Metal orders the command buffers of a queue that
- * touch the same buffer. Callers' threads have no autorelease pool, so each entry opens one. */
+ * Buffers and programs are Metal's own objects, and a batch is a command buffer.
+ * An encoder runs its dispatches in turn, and Metal orders the encoders and command buffers of a
+ * queue that touch the same buffer. Callers' threads have no autorelease pool, so each entry opens
+ * one. */
 #include "backends/gpu/driver.h"
 
 #include <stdio.h>
@@ -11,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "backends/metal/objc.h"
+#include "backends/metal/product.h"
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/runtime.h"
@@ -26,10 +27,18 @@ typedef struct {
     ingot_gpu_device base;
     objc_id device, queue;
     bool has_math_mode;
-    objc_id batch, encoder; /* both nil unless a batch is open */
+    objc_id batch, encoder; /* nil unless one is open */
     objc_id committed[INGOT_GPU_MAX_BATCHES];
     int oldest, committed_count;
 } metal_device;
+
+/* Its address is the program INGOT_GPU_SYSTEM_PRODUCT. */
+static char system_product;
+
+static bool is_system_product(const ingot_gpu_program *program)
+{
+    return (const char *)program == &system_product;
+}
 
 static objc_id process_info(void)
 {
@@ -61,6 +70,7 @@ static void read_facts(objc_id device, ingot_gpu_facts *facts)
     *facts = (ingot_gpu_facts){
         .is_coherent = true,
         .flushes_denormals = true,
+        .has_system_product = true,
         .share_alignment = (size_t)sysconf(_SC_PAGESIZE),
         .max_buffer_bytes = INGOT_SEND(device, max_buffer_bytes),
         .memory_bytes = INGOT_SEND(device, working_set_bytes),
@@ -104,6 +114,7 @@ static void release_object(objc_id object)
 static void metal_close(ingot_gpu_device *device)
 {
     metal_device *metal = (metal_device *)device;
+    release_object(metal->batch); /* one whose only dispatch failed */
     release_object(metal->queue);
     release_object(metal->device);
     ingot_free(metal);
@@ -225,10 +236,22 @@ static ingot_error *make_pipeline(const metal_device *metal, objc_id library, ob
                                        reason(error));
 }
 
+static ingot_error *load_system_product(const metal_device *metal, ingot_gpu_program **out)
+{
+    void *pool = ingot_objc.push_pool();
+    ingot_error *err = ingot_objc_load_products(metal->device);
+    ingot_objc.pop_pool(pool);
+    *out = err ? NULL : (ingot_gpu_program *)&system_product;
+    return err;
+}
+
 static ingot_error *metal_build(ingot_gpu_device *device, const char *source,
                                 ingot_gpu_program **out, int *max_group_size)
 {
     const metal_device *metal = (metal_device *)device;
+    *max_group_size = GROUP_THREADS;
+    if (strcmp(source, INGOT_GPU_SYSTEM_PRODUCT) == 0)
+        return load_system_product(metal, out);
     objc_id library = NULL;
     objc_id pipeline = NULL;
     void *pool = ingot_objc.push_pool();
@@ -244,18 +267,33 @@ static ingot_error *metal_build(ingot_gpu_device *device, const char *source,
 static void metal_unload(ingot_gpu_device *device, ingot_gpu_program *program)
 {
     (void)device;
-    release_object((objc_id)program);
+    if (!is_system_product(program))
+        release_object((objc_id)program);
 }
 
 static ingot_error *open_batch(metal_device *metal)
 {
-    objc_id batch = INGOT_SEND(metal->queue, command_buffer);
-    objc_id encoder = INGOT_SEND(batch, encoder);
-    if (!encoder)
-        return ingot_error_new(INGOT_ERROR_ENGINE, "Metal could not start a command buffer");
-    metal->batch = INGOT_SEND(batch, retain);
-    metal->encoder = INGOT_SEND(encoder, retain);
-    return NULL;
+    objc_id batch = metal->batch ? NULL : INGOT_SEND(metal->queue, command_buffer);
+    if (batch)
+        metal->batch = INGOT_SEND(batch, retain);
+    return metal->batch
+               ? NULL
+               : ingot_error_new(INGOT_ERROR_ENGINE, "Metal could not start a command buffer");
+}
+
+static ingot_error *open_encoder(metal_device *metal)
+{
+    if (!metal->encoder)
+        metal->encoder = INGOT_SEND(INGOT_SEND(metal->batch, encoder), retain);
+    return metal->encoder ? NULL
+                          : ingot_error_new(INGOT_ERROR_ENGINE, "Metal could not start an encoder");
+}
+
+static void close_encoder(metal_device *metal)
+{
+    INGOT_SEND(metal->encoder, end_encoding);
+    INGOT_SEND(metal->encoder, release);
+    metal->encoder = NULL;
 }
 
 static void encode(objc_id encoder, const ingot_gpu_dispatch *work)
@@ -283,15 +321,30 @@ static ingot_error *check_limits(const ingot_gpu_dispatch *work)
                            work->argument_bytes);
 }
 
+static ingot_error *add_kernel(metal_device *metal, const ingot_gpu_dispatch *work)
+{
+    ingot_error *err = check_limits(work);
+    err = err ? err : open_batch(metal);
+    err = err ? err : open_encoder(metal);
+    if (!err)
+        encode(metal->encoder, work);
+    return err;
+}
+
+/* It makes an encoder of its own. */
+static ingot_error *add_product(metal_device *metal, const ingot_gpu_dispatch *work)
+{
+    close_encoder(metal);
+    ingot_error *err = open_batch(metal);
+    return err ? err : ingot_metal_multiply(metal->device, metal->batch, work);
+}
+
 static ingot_error *metal_dispatch(ingot_gpu_device *device, const ingot_gpu_dispatch *work)
 {
     metal_device *metal = (metal_device *)device;
     void *pool = ingot_objc.push_pool();
-    ingot_error *err = check_limits(work);
-    if (!err && !metal->batch)
-        err = open_batch(metal);
-    if (!err)
-        encode(metal->encoder, work);
+    ingot_error *err =
+        is_system_product(work->program) ? add_product(metal, work) : add_kernel(metal, work);
     ingot_objc.pop_pool(pool);
     return err;
 }
@@ -300,13 +353,12 @@ static ingot_error *metal_commit(ingot_gpu_device *device)
 {
     metal_device *metal = (metal_device *)device;
     void *pool = ingot_objc.push_pool();
-    INGOT_SEND(metal->encoder, end_encoding);
-    INGOT_SEND(metal->encoder, release);
+    close_encoder(metal);
     INGOT_SEND(metal->batch, commit);
     ingot_objc.pop_pool(pool);
     int place = (metal->oldest + metal->committed_count++) % INGOT_GPU_MAX_BATCHES;
     metal->committed[place] = metal->batch;
-    metal->batch = metal->encoder = NULL;
+    metal->batch = NULL;
     return NULL;
 }
 

@@ -10,6 +10,8 @@ static const char runtime_path[] = "/usr/lib/libobjc.A.dylib";
 static const char metal_path[] = "/System/Library/Frameworks/Metal.framework/Metal";
 static const char graphics_path[] =
     "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics";
+static const char products_path[] =
+    "/System/Library/Frameworks/MetalPerformanceShaders.framework/MetalPerformanceShaders";
 
 static ingot_error *open_library(const char *path, void **out)
 {
@@ -32,7 +34,7 @@ static ingot_error *find_methods(void *runtime)
         const char *text;
         objc_sel *selector;
         void *send;
-    } rows[] = {INGOT_METAL_METHODS(AS_ROW)};
+    } rows[] = {INGOT_METAL_METHODS(AS_ROW) INGOT_METAL_PRODUCT_METHODS(AS_ROW)};
 #undef AS_ROW
 
     objc_sel (*register_name)(const char *) = NULL;
@@ -64,6 +66,17 @@ ingot_error *ingot_objc_load(void)
     err = err ? err : find_methods(runtime);
     loaded = !err;
     return err;
+}
+
+ingot_error *ingot_objc_load_products(objc_id device)
+{
+    void *library = NULL;
+    bool (*supports)(objc_id) = NULL;
+    ingot_error *err = open_library(products_path, &library);
+    err = err ? err : find(library, "MPSSupportsMTLDevice", (void *)&supports);
+    if (err || (supports && supports(device)))
+        return err;
+    return ingot_error_new(INGOT_ERROR_ENGINE, "Metal Performance Shaders do not run on this GPU");
 }
 
 objc_id ingot_objc_string(const char *text)

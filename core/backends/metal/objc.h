@@ -3,6 +3,7 @@
 #define INGOT_METAL_OBJC_H
 
 #include "backends/metal/methods.h"
+#include "backends/metal/product_methods.h"
 #include "ingot.h"
 
 typedef struct objc_selector *objc_sel;
@@ -22,6 +23,7 @@ typedef struct {
     objc_id (*copy_all_devices)(void);
     objc_id (*create_default_device)(void);
     INGOT_METAL_METHODS(INGOT_AS_METHOD)
+    INGOT_METAL_PRODUCT_METHODS(INGOT_AS_METHOD)
 } ingot_objc_table;
 
 #undef INGOT_AS_METHOD
@@ -31,6 +33,9 @@ extern ingot_objc_table ingot_objc;
 
 /* Fails where there is no Metal. The libraries are never unloaded. */
 ingot_error *ingot_objc_load(void);
+
+/* Loads Metal Performance Shaders, and fails unless they run on the device. */
+ingot_error *ingot_objc_load_products(objc_id device);
 
 /* A message to nil does nothing and returns zero. */
 #define INGOT_SEND(object, name, ...) \

@@ -21,9 +21,10 @@ typedef struct {
 } binding;
 
 typedef struct command {
-    pipeline *program;
+    pipeline *program; /* NULL for a product */
     binding bindings[SLOTS];
     dispatch work;
+    product product;
     struct command *next;
 } command;
 
@@ -129,6 +130,12 @@ static void capture_slot(command *entry, const binding *bound, int slot)
     entry->work.slots[slot] = bytes;
 }
 
+static void append(batch *owner, command *entry)
+{
+    *(owner->last ? &owner->last->next : &owner->first) = entry;
+    owner->last = entry;
+}
+
 static word encoder_dispatch(void *target, const word *args)
 {
     encoder *self = still_open(target);
@@ -148,9 +155,7 @@ static word encoder_dispatch(void *target, const word *args)
     for (int slot = 0; slot < SLOTS; slot++)
         if (entry->work.code->parameters[slot].bytes)
             capture_slot(entry, &self->bindings[slot], slot);
-    batch *owner = self->owner;
-    *(owner->last ? &owner->last->next : &owner->first) = entry;
-    owner->last = entry;
+    append(self->owner, entry);
     return NOTHING;
 }
 
@@ -187,7 +192,10 @@ static void run_command(const command *entry, int64_t *budget)
         REQUIRE(!used || !used->borrowed || used->base.references > used->pending_uses,
                 "borrowed memory is given back before the work on it has run");
     }
-    char *last_written = execute(&entry->work, budget);
+    const binding *bound = entry->bindings;
+    buffer *const buffers[] = {bound[0].target, bound[1].target, bound[2].target};
+    char *last_written = entry->program ? execute(&entry->work, budget)
+                                        : run_product(&entry->product, buffers, budget);
     if (last_written && injected("wrong-kernel"))
         *last_written ^= 0x41;
 }
@@ -257,6 +265,16 @@ static word batch_encoder(void *self, const word *args)
     opened->owner = recording(self);
     opened->owner->encoding = true;
     return pointer(autorelease(opened));
+}
+
+void encode_product(word command_buffer, const product *work, buffer *const buffers[3])
+{
+    batch *owner = recording(expect(command_buffer, &batch_class));
+    command *entry = allocated(calloc(1, sizeof *entry));
+    entry->product = *work;
+    for (int slot = 0; slot < 3; slot++)
+        bind(&entry->bindings[slot], buffers[slot], 0);
+    append(owner, entry);
 }
 
 static word batch_commit(void *target, const word *args)

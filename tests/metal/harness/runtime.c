@@ -10,16 +10,17 @@
 enum { MAGIC = 0x0b1ec7, POOL_CAPACITY = 256, MOST_SELECTORS = 256, MOST_WORDS = 8 };
 
 static const class_info *const classes[] = {
-    &string_class, &array_class,   &error_class,   &process_class,  &device_class,
-    &buffer_class, &options_class, &library_class, &function_class, &pipeline_class,
-    &queue_class,  &batch_class,   &encoder_class,
+    &string_class,   &array_class,      &error_class,   &process_class,
+    &device_class,   &buffer_class,     &options_class, &library_class,
+    &function_class, &pipeline_class,   &queue_class,   &batch_class,
+    &encoder_class,  &descriptor_class, &matrix_class,  &product_class,
 };
 enum { CLASS_COUNT = sizeof classes / sizeof *classes };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static object *newest;
 static bool forked;
-static char selectors[MOST_SELECTORS][96];
+static char selectors[MOST_SELECTORS][128];
 
 /* NULL marks the start of a pool. */
 static _Thread_local object *pooled[POOL_CAPACITY];
@@ -217,7 +218,7 @@ EXPORT void harness_require_signature(const char *selector, const char *signatur
             found->signature, signature);
 }
 
-static void read_arguments(const char *letters, va_list list, word *out)
+static void read_arguments(const char *letters, const double *reals, va_list list, word *out)
 {
     typedef struct {
         word fields[3];
@@ -227,15 +228,20 @@ static void read_arguments(const char *letters, va_list list, word *out)
             triple value = va_arg(list, triple);
             memcpy(out, &value, sizeof value);
             out += 3;
+        } else if (*letters == 'd') {
+            *out++ = (word){.real = *reals++};
         } else {
             uint64_t value = va_arg(list, uint64_t);
-            *out++ = number(*letters == 'b' ? (uint8_t)value : value);
+            *out++ = number(*letters == 'b'   ? (uint8_t)value
+                            : *letters == 'w' ? (uint32_t)value
+                                              : value);
         }
     }
 }
 
-/* On Linux, variadic integers and structs travel as fixed ones do, so this can take any message. */
-EXPORT word objc_msgSend(void *receiver, const char *selector, ...)
+/* On Linux, variadic integers and structs travel as fixed ones do, so this can take any message.
+ * Doubles have registers of their own, which a variadic function keeps only if its caller asks. */
+EXPORT word objc_msgSend(void *receiver, const char *selector, double first, double second, ...)
 {
     if (!receiver)
         return number(0);
@@ -250,8 +256,8 @@ EXPORT word objc_msgSend(void *receiver, const char *selector, ...)
 
     word args[MOST_WORDS];
     va_list list;
-    va_start(list, selector);
-    read_arguments(found->signature + 1, list, args);
+    va_start(list, second);
+    read_arguments(found->signature + 1, (double[]){first, second}, list, args);
     va_end(list);
     word result = found->run(self, args);
     unlock_runtime();

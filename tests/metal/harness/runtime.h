@@ -11,13 +11,15 @@
 typedef union {
     uint64_t number;
     void *pointer;
+    double real;
 } word;
 
 typedef struct object object;
 
 /* A signature is the result's letter and then each parameter's: v void, b BOOL, u NSUInteger,
- * i NSInteger, @ object, s C string, p pointer, e NSError **, Z MTLSize, V system version.
- * A struct fills three of `args`. A class method's selector starts with '+'. */
+ * i NSInteger, @ object, s C string, p pointer, e NSError **, Z MTLSize, V system version,
+ * w uint32_t, d double. A struct fills three of `args`. A class method's selector starts with '+'.
+ */
 typedef struct {
     const char *selector, *signature;
     word (*run)(void *self, const word *args);
@@ -43,6 +45,7 @@ extern const class_info string_class, array_class, error_class, process_class;
 extern const class_info device_class, buffer_class;
 extern const class_info options_class, library_class, function_class, pipeline_class;
 extern const class_info queue_class, batch_class, encoder_class;
+extern const class_info descriptor_class, matrix_class, product_class;
 
 /* Reports what Metal would reject or leave undefined, and ends the process. */
 _Noreturn void violation(const char *format, ...) __attribute__((format(printf, 1, 2)));
