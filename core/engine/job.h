@@ -59,6 +59,7 @@ typedef struct {
     double operations;    /* in the units of ingot_ir_cost */
     double multiply_adds; /* of real numbers */
     double scattered;     /* the length of the rows that it scatters, which go in order */
+    double indices;       /* how many it scatters by, where rows that share theirs count once */
     bool is_f64;
 } ingot_cost;
 

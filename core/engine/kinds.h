@@ -15,7 +15,13 @@
     X(HOST_OP, host_op)
 
 #define INGOT_AS_KIND(id, name) INGOT_KIND_##id,
-typedef enum { INGOT_KIND_LOOP, INGOT_ROUTINE_KINDS(INGOT_AS_KIND) INGOT_KIND_COUNT } ingot_kind;
+typedef enum {
+    INGOT_KIND_LOOP,
+    INGOT_ROUTINE_KINDS(INGOT_AS_KIND)
+    /* No node has this one. A GPU makes such jobs out of loops. */
+    INGOT_KIND_SORTED_SCATTER,
+    INGOT_KIND_COUNT
+} ingot_kind;
 #undef INGOT_AS_KIND
 
 #endif

@@ -48,6 +48,17 @@ int ingot_ir_analyse(const ingot_ir *ir, ingot_dependence *out)
     return last_phase;
 }
 
+unsigned ingot_ir_index_dims(const ingot_ir *ir)
+{
+    ingot_dependence dependence[INGOT_MAX_INSTRS];
+    ingot_ir_analyse(ir, dependence);
+    unsigned dims = 0;
+    for (int i = 0; i < ir->instr_count; i++)
+        if (ir->instrs[i].opcode == INGOT_SCATTER)
+            dims |= ingot_ir_reduced(ir) | dependence[ir->instrs[i].args[1]].varies;
+    return dims;
+}
+
 ingot_scalar ingot_reduce_identity(ingot_opcode primitive, ingot_dtype type)
 {
     int sign = primitive == INGOT_MIN ? 1 : primitive == INGOT_MAX ? -1 : 0;

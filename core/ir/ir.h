@@ -139,6 +139,9 @@ typedef struct {
 /* Fills out[instr_count] and returns the highest phase. A REDUCE is folded in pass `phase - 1`. */
 int ingot_ir_analyse(const ingot_ir *ir, ingot_dependence *out);
 
+/* The dimensions along which the offsets of its scatters may differ; 0 if it has none. */
+unsigned ingot_ir_index_dims(const ingot_ir *ir);
+
 /* The value that a fold by `primitive` starts from. */
 ingot_scalar ingot_reduce_identity(ingot_opcode primitive, ingot_dtype type);
 

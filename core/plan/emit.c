@@ -185,6 +185,9 @@ void ingot_describe_loop(ingot_step *step)
         .bytes = (double)(step->bytes_read + step->bytes_written),
         .operations = (double)ingot_box_points(&box) * kernel->cost,
         .scattered = kernel->scatters ? (double)ingot_volume(box.rank, box.sizes, box.reduced) : 0,
+        .indices = kernel->scatters
+                       ? (double)ingot_volume(box.rank, box.sizes, ingot_ir_index_dims(&kernel->ir))
+                       : 0,
         .is_f64 = kernel->uses_f64};
 }
 

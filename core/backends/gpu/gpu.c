@@ -4,6 +4,7 @@
 
 #include "backends/gpu/residence.h"
 #include "backends/gpu/shader.h"
+#include "backends/gpu/sorted_scatter.h"
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/runtime.h"
@@ -131,14 +132,12 @@ static ingot_answer prepare(ingot_engine *engine, const ingot_job *job)
 
 static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cost)
 {
-    /* Each thread that scatters goes through its whole row. */
-    const double scattered_point_s = 30e-9;
     if (!ingot_gpu_kinds[kind] || !ingot_gpu_usable(engine) ||
         (cost->is_f64 &&
          (ingot_gpu_kinds[kind]->lacks_f64 || !ingot_gpu_get_facts(engine)->has_f64)))
         return INFINITY;
     return ingot_rates_price_kind(&engine->rates, kind, cost, INGOT_GPU_F64_PENALTY) +
-           cost->scattered * scattered_point_s;
+           ingot_price_scatter(engine, cost);
 }
 
 /* The copies that let a job survive a failure: see journal.h and queue.h. */

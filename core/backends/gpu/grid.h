@@ -12,6 +12,9 @@ enum {
 
 typedef struct {
     int64_t groups;
+    /* The first groups may form stages of one size, each of which ends before later groups start.
+     */
+    int64_t stages, stage_groups;
     /* The rest is 0 unless the kernel goes through rows of points. */
     int64_t rows, length;
     int lane_bits; /* a row has 1 << lane_bits threads in its group */

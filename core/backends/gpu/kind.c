@@ -2,6 +2,7 @@
 
 const ingot_gpu_kind *const ingot_gpu_kinds[INGOT_KIND_COUNT] = {
     [INGOT_KIND_LOOP] = &ingot_gpu_loop,
+    [INGOT_KIND_SORTED_SCATTER] = &ingot_gpu_sorted_scatter,
     [INGOT_KIND_MATMUL] = &ingot_gpu_matmul,
     [INGOT_KIND_CONVOLUTION] = &ingot_gpu_convolution,
     [INGOT_KIND_CONVOLUTION_BACKWARD] = &ingot_gpu_convolution_backward,

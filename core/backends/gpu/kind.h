@@ -38,6 +38,9 @@ typedef struct {
     /* Gives the mock its sizes, layouts and regions, so that the variant can run it. */
     void (*lay_out_mock)(ingot_mock *, const ingot_job *model, const ingot_variant *);
 
+    /* Optional. Once a mock is filled, computes the inputs that must agree with the others. */
+    ingot_error *(*complete_mock)(ingot_engine *for_loops, ingot_mock *);
+
     /* Optional. Passes other jobs to ingot_gpu_offer in this one's place, and answers for them all.
      * Any may be declined, and the fallback engine then writes all the job's results afresh. */
     ingot_answer (*rewrite)(ingot_engine *gpu, const ingot_job *, bool runs);
@@ -48,6 +51,8 @@ typedef struct {
 extern const ingot_gpu_kind ingot_gpu_loop, ingot_gpu_matmul, ingot_gpu_convolution,
     ingot_gpu_convolution_backward, ingot_gpu_attention;
 extern const ingot_gpu_kind ingot_gpu_sort;
+
+extern const ingot_gpu_kind ingot_gpu_sorted_scatter;
 
 /* NULL for a kind that no GPU runs. */
 extern const ingot_gpu_kind *const ingot_gpu_kinds[INGOT_KIND_COUNT];

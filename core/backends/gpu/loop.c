@@ -1,6 +1,7 @@
 /* loop.c: the loop kind, which runs any IR. */
 #include "backends/gpu/loop.h"
 
+#include "backends/gpu/sorted_scatter.h"
 #include "base/numeric.h"
 
 enum {
@@ -21,7 +22,7 @@ static const struct {
     int thread_points, lane_bits;
 } spreads[] = {{0, 0}, {1, -1}, {4, 1}, {16, -2}, {MOST_THREAD_POINTS, 2}};
 
-static bool only_scatters(const ingot_ir *ir)
+bool ingot_only_scatters(const ingot_ir *ir)
 {
     for (int i = 0; i < ir->instr_count; i++)
         if (ir->instrs[i].opcode == INGOT_STORE || ir->instrs[i].opcode == INGOT_REDUCE)
@@ -40,7 +41,7 @@ static void lay_out_rows(ingot_grid *grid, const ingot_ir *ir, int64_t wanted_th
     int length_bits = ingot_bits_for(grid->length);
     int to_fill_device = ingot_bits_for(ingot_divide_up(wanted_threads, grid->rows));
     int to_fill_group = INGOT_GPU_GROUP_BITS - row_bits;
-    if (only_scatters(ir)) {
+    if (ingot_only_scatters(ir)) {
         /* Every owner reads the whole row, so use no more than the device runs at once. */
         int owner_bits =
             clamp_bits(ingot_least(to_fill_device - 1, length_bits - 1), MOST_OWNER_BITS);
@@ -164,22 +165,23 @@ static void print_map(ingot_printer *p)
 static void print_body(ingot_printer *p)
 {
     if (p->ir->reduced_rank)
-        ingot_print_rows(p);
+        ingot_print_rows(p, "group", true);
     else
         print_map(p);
 }
 
-static const char *const field_names[] = {
+const char *const ingot_loop_field_names[] = {
     [INGOT_FIELD_THREADS - INGOT_FIELD_OWN] = "threads",
     [INGOT_FIELD_ROWS - INGOT_FIELD_OWN] = "rows",
     [INGOT_FIELD_FIRST_POINT - INGOT_FIELD_OWN] = "first_point",
     [INGOT_FIELD_END_POINT - INGOT_FIELD_OWN] = "end_point",
     [INGOT_FIELD_LANE_BITS - INGOT_FIELD_OWN] = "lane_bits",
     [INGOT_FIELD_PART_BITS - INGOT_FIELD_OWN] = "part_bits",
+    [INGOT_FIELD_STAGE_GROUPS - INGOT_FIELD_OWN] = "stage_groups",
 };
 
-static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_grid *grid,
-                           const ingot_piece *piece)
+int64_t ingot_loop_field_value(ingot_field field, const ingot_job *job, const ingot_grid *grid,
+                               const ingot_piece *piece)
 {
     (void)job;
     switch ((ingot_loop_field)field.id) {
@@ -195,6 +197,8 @@ static int64_t field_value(ingot_field field, const ingot_job *job, const ingot_
         return grid->lane_bits;
     case INGOT_FIELD_PART_BITS:
         return grid->part_bits;
+    case INGOT_FIELD_STAGE_GROUPS:
+        return grid->stage_groups;
     }
     return 0;
 }
@@ -249,6 +253,7 @@ const ingot_gpu_kind ingot_gpu_loop = {.choose_variant = choose_variant,
                                        .choose_grid = choose_grid,
                                        .group_work = group_work,
                                        .print_body = print_body,
-                                       .field_names = field_names,
-                                       .field_value = field_value,
-                                       .lay_out_mock = lay_out_mock};
+                                       .field_names = ingot_loop_field_names,
+                                       .field_value = ingot_loop_field_value,
+                                       .lay_out_mock = lay_out_mock,
+                                       .rewrite = ingot_offer_loop};

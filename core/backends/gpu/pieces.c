@@ -64,6 +64,9 @@ bool ingot_next_piece(const ingot_grid *grid, ingot_cut cut, ingot_piece *piece)
         piece->first_point = piece->end_point;
     }
     piece->groups = ingot_least(cut.groups, grid->groups - piece->first_group);
+    if (piece->first_group < grid->stages * grid->stage_groups)
+        piece->groups = ingot_least(piece->groups,
+                                    grid->stage_groups - piece->first_group % grid->stage_groups);
     piece->end_point = ingot_least(piece->first_point + cut.points, grid->length);
     return true;
 }

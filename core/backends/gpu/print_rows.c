@@ -45,7 +45,7 @@ static void print_vectors_first(ingot_printer *p)
                    vectors.text, ingot_use_field(p, INGOT_FIELD_SIZE, last, 0).text);
 }
 
-static void print_opening(ingot_printer *p)
+static void print_opening(ingot_printer *p, const char *group)
 {
     ingot_text *out = &p->body;
     if (p->last_phase)
@@ -62,9 +62,9 @@ static void print_opening(ingot_printer *p)
         ingot_text_add(out, "const uint lane_step = 1U << row_bits, lane = thread_id >> row_bits;\n"
                             "const uint own_row = thread_id & (lane_step - 1);\n");
     ingot_text_add(out,
-                   "position row = ((position)(group >> part_bits) << row_bits) + own_row;\n"
+                   "position row = ((position)(%s >> part_bits) << row_bits) + own_row;\n"
                    "const bool live = row < %s;\n",
-                   ingot_use_field(p, INGOT_FIELD_ROWS, 0, 0).text);
+                   group, ingot_use_field(p, INGOT_FIELD_ROWS, 0, 0).text);
     ingot_text_add(out, "const position points = live ? %s : 0;\n",
                    ingot_use_field(p, INGOT_FIELD_END_POINT, 0, 0).text);
     if (p->variant.schedule == INGOT_LOOP_VECTORS_FIRST)
@@ -183,10 +183,10 @@ static void print_barrier_before_stores(ingot_printer *p, bool of_row)
     }
 }
 
-void ingot_print_rows(ingot_printer *p)
+void ingot_print_rows(ingot_printer *p, const char *group, bool with_scatters)
 {
     const ingot_ir *ir = p->ir;
-    print_opening(p);
+    print_opening(p, group);
     for (int pass = 0; pass < p->last_phase; pass++) {
         print_row_values(p, pass);
         print_pass(p, pass);
@@ -195,7 +195,7 @@ void ingot_print_rows(ingot_printer *p)
 
     bool scatters = false;
     for (int i = 0; i < ir->instr_count; i++) {
-        if (ir->instrs[i].opcode == INGOT_SCATTER) {
+        if (ir->instrs[i].opcode == INGOT_SCATTER && with_scatters) {
             print_scatter(p, i);
             scatters = true;
         }

@@ -148,15 +148,21 @@ void ingot_print_wanted(ingot_printer *p)
     }
 }
 
+void ingot_print_target(ingot_printer *p, int i)
+{
+    ingot_text_add(&p->body, "const position at%d = ", i);
+    print_offset(p, p->ir->instrs[i].ref, p->ir->instrs[i].args[1]);
+    ingot_text_add(&p->body, ";\n");
+}
+
 void ingot_print_store(ingot_printer *p, int i)
 {
     const ingot_instr *instr = &p->ir->instrs[i];
     const ingot_operand *operand = &p->ir->operands[instr->ref];
     const char *dtype = ingot_dtype_name(ingot_accessed_dtype(p->ir, instr));
     ingot_text *out = &p->body;
-    ingot_text_add(out, "const position at%d = ", i);
-    print_offset(p, instr->ref, instr->args[1]);
-    ingot_text_add(out, ";\nv_store_%s(m%d, at%d, ", dtype, operand->binding, i);
+    ingot_print_target(p, i);
+    ingot_text_add(out, "v_store_%s(m%d, at%d, ", dtype, operand->binding, i);
     if (instr->opcode == INGOT_SCATTER && instr->detail)
         ingot_text_add(out, "v_add_%s(v_load_%s(m%d, at%d), t%d));\n",
                        ingot_dtype_name(instr->type), dtype, operand->binding, i, instr->args[0]);

@@ -44,6 +44,9 @@ void ingot_print_wanted(ingot_printer *p);
 /* Wants the arguments of instruction `i`. */
 void ingot_want_arguments(ingot_printer *p, int i);
 
+/* Declares at<i>, the element that store or scatter `i` writes. A scatter's offset is in scope. */
+void ingot_print_target(ingot_printer *p, int i);
+
 void ingot_print_store(ingot_printer *p, int i); /* or scatter; its arguments are in scope */
 
 /* Computes and stores the point that `flat` counts up to, in a kernel that reduces nothing. */

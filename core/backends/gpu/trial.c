@@ -101,7 +101,7 @@ static ingot_trial_result compare(const trial *t)
 }
 
 /* A kernel that draws its own values gets other ones from another key. */
-static ingot_error *fill_mock(ingot_mock *mock, uint64_t seed, ingot_fill fill)
+static ingot_error *fill_mock(const trial *t, ingot_mock *mock, uint64_t seed, ingot_fill fill)
 {
     const ingot_ir *ir = ingot_ir_of(&mock->job);
     for (int i = 0; ir && i < ir->instr_count; i++) {
@@ -110,12 +110,16 @@ static ingot_error *fill_mock(ingot_mock *mock, uint64_t seed, ingot_fill fill)
             mock->params[ir->instrs[instr->args[1]].ref].integer =
                 (int64_t)((seed + (uint64_t)i) * 0x9e3779b97f4a7c15U);
     }
-    return ingot_mock_fill(mock, seed, fill);
+    const ingot_gpu_kind *kind = ingot_gpu_kinds[t->shader->variant.kind];
+    ingot_error *err = ingot_mock_fill(mock, seed, fill);
+    if (err || !kind->complete_mock)
+        return err;
+    return kind->complete_mock(t->gpu->queue.fallback(INGOT_KIND_LOOP), mock);
 }
 
 static ingot_error *run_on_cpu(const trial *t, ingot_mock *mock, uint64_t seed, ingot_fill fill)
 {
-    ingot_error *err = fill_mock(mock, seed, fill);
+    ingot_error *err = fill_mock(t, mock, seed, fill);
     return err ? err : ingot_gpu_run_on_fallback(t->gpu->queue.fallback, &mock->job);
 }
 
@@ -123,7 +127,7 @@ static ingot_error *run_on_gpu(const trial *t, uint64_t seed)
 {
     ingot_mock *mock = t->actual;
     uint64_t failures = t->gpu->queue.failures;
-    ingot_error *err = fill_mock(mock, seed, INGOT_FILL_EXACT);
+    ingot_error *err = fill_mock(t, mock, seed, INGOT_FILL_EXACT);
     /* A routine overwrites its results' memories, so their margins would not be uploaded. */
     if (!err)
         err = ingot_residence_for_device(&t->gpu->queue, mock->memories, mock->binding_count, 0);
