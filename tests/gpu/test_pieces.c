@@ -41,10 +41,10 @@ static ingot_tensor column_sums(void)
     return sum_of(drawn(10, 3001), 0);
 }
 
-/* Points collide all along the rows, and must resolve in order. */
+/* Points collide all along the rows, and must resolve in order. Longer rows would be sorted. */
 static ingot_tensor scatter(bool adds)
 {
-    enum { POINTS = 301, WIDTH = 3, TARGETS = 20 };
+    enum { POINTS = 255, WIDTH = 3, TARGETS = 20 };
     ingot_tensor table = drawn(TARGETS, WIDTH);
     ingot_tensor index = random_tensor(INGOT_I64, 0, TARGETS, SHAPE(POINTS, 1));
     ingot_tensor values = drawn(POINTS, WIDTH);

@@ -116,7 +116,7 @@ static void pieces_give_the_same_bits(void)
 /* The CPU repeats the keys and the sort, and then does the whole loop once. */
 static void a_refused_stage_is_made_up_for(void)
 {
-    if (!((ingot_gpu *)ingot_registry_gpu())->queue.journal.block)
+    if (!keeps_journal())
         return;
     inject((injection){.failing_dispatch = calls.dispatches + 5});
     run_on_both(with_other_work, 0, summing);
