@@ -59,7 +59,7 @@ sanitize:
 	$(MAKE) $(IN_PARALLEL) test-threads BUILD=$(BUILD)/tsan CFLAGS='-O1 -g1 -fsanitize=thread'
 
 demo: built
-	$(IN_VENV) python examples/demo.py
+	$(IN_VENV) python -m torch_ingot run --compare examples/train_digits.py
 
 # Checks that only CI runs. Other makefiles add prerequisites to it.
 ci: test-apps

@@ -1,6 +1,7 @@
 """The `ingot` command. Where a program can see how it was started, `python` is the oracle."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -217,9 +218,11 @@ def test_a_missing_compiler_gets_a_message(words, tmp_path):
 
 def test_the_demo_trains_on_ingot_and_agrees_with_stock():
     pytest.importorskip("sklearn")
-    demo = Path(__file__).parents[1] / "examples" / "demo.py"
-    lines = output(sys.executable, demo, "--epochs=1").splitlines()
-    rows = {row[0]: row[1:] for line in lines if (row := line.rsplit(maxsplit=2))}
-    assert rows["device"] == ["cpu", "ingot:0"]
-    stock, ingot = map(float, rows["held-out log-likelihood"])
+    demo = Path(__file__).parents[1] / "examples" / "train_digits.py"
+    result = outcome(*INGOT, "run", "--compare", demo, "--epochs=1")
+    assert result.returncode == 0, result.stderr
+    assert "  stock: device: cpu\n  ingot: device: ingot:0\n" in result.stdout
+    stock, ingot = map(
+        float, re.findall(r"^held-out log-likelihood: (.*)", result.stderr, re.MULTILINE)
+    )
     assert ingot == pytest.approx(stock, abs=0.02)

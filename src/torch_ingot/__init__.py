@@ -2,11 +2,12 @@
 
 import sys
 import threading
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from torch_ingot._errors import SetupError
+from torch_ingot._tools.compare import this_side
 from torch_ingot._torch_version import changes_reported, require_supported_torch
 
 __all__ = ["SetupError", "redirect", "register", "report"]
@@ -22,16 +23,37 @@ def register() -> None:
         if not _registered.is_set():
             require_supported_torch()
             with changes_reported():
-                from torch_ingot._register import register_device
-
-                register_device()
+                _start()
             _registered.set()
+
+
+def _is_stock_side() -> bool:
+    """Whether this is the run on stock PyTorch of `ingot run --compare`, which has no device."""
+    return bool((side := this_side()) and side.is_stock)
+
+
+def _start() -> None:
+    side = this_side()
+    if side and side.is_stock:
+        from torch_ingot._tools.compare import stock
+
+        stock.install(side.device)
+    else:
+        from torch_ingot._register import register_device
+
+        register_device()
+    if side:
+        from torch_ingot._tools.compare import notes
+
+        notes.keep(side)
 
 
 def redirect() -> None:
     """Make "cuda" and "mps" mean ingot from now on, as `ingot run` does, in child processes too."""
     with _registering:
         register()
+        if _is_stock_side():
+            return
         with changes_reported():
             from torch_ingot._redirect import install
 
@@ -44,6 +66,8 @@ def report() -> AbstractContextManager[dict[str, Any]]:
     The dictionary that it gives is then filled with what `--report-json` would write.
     """
     register()
+    if _is_stock_side():
+        return nullcontext({})
     from torch_ingot._tools.block import reported
 
     return reported()

@@ -15,7 +15,7 @@ from torch.distributed.utils import _to_kwargs
 from torch.jit import _builtins, _recursive, _script
 from torch.multiprocessing import reductions
 from torch.nn.parameter import UninitializedTensorMixin  # type: ignore[attr-defined]
-from torch.utils import _pytree
+from torch.utils import _device, _pytree
 
 _C: Any = torch._C  # its stubs lack several of these
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -49,6 +49,8 @@ cuda_device_index = Replaceable("_get_device_index", torch.cuda._utils, torch.cu
 empty_host_cache = Replaceable("_accelerator_emptyHostCache", _C)
 record_memory_history = Replaceable("_record_memory_history", torch.cuda.memory)
 take_memory_snapshot = Replaceable("_snapshot", torch.cuda.memory)
+factories: Callable[[], set[Any]] = _device._device_constructors
+DefaultDevice = _device.DeviceContext
 methods_of_lazy_parameters = UninitializedTensorMixin._allowed_methods
 
 # Autograd

@@ -18,8 +18,12 @@ from torch_ingot._tools import flags
 _SITE = str(Path(__file__).resolve().with_name("_site"))
 
 
+def _python_path() -> list[str]:
+    return os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+
+
 def redirect_child_processes() -> None:
-    folders = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+    folders = _python_path()
     if folders[:1] != [_SITE]:
         os.environ["PYTHONPATH"] = os.pathsep.join([_SITE, *folders])
 
@@ -28,8 +32,14 @@ def run(words: list[str], tool_settings: dict[str, str]) -> NoReturn:
     command = _command(words[1:] if words[:1] == ["--"] else words)
     _refuse_isolated_python(command)
     _native.check_settings()
+    compares = tool_settings.pop(flags.COMPARE, None)
     flags.apply(tool_settings)
+    plain_path = os.pathsep.join(folder for folder in _python_path() if folder != _SITE)
     redirect_child_processes()
+    if compares:
+        from torch_ingot._tools.compare.command import main
+
+        sys.exit(main(command, plain_path))
     # Python ignores these two, and an ignored signal would stay ignored in the program.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -59,6 +59,8 @@ def _run_shadowed_sitecustomize() -> None:
 
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]
 _after_import = _load("torch_ingot._imports", "_imports.py").after_import
+if "TORCH_INGOT_COMPARE" in os.environ:
+    _load("torch_ingot._tools.compare.seeds", "_tools/compare/seeds.py").install(_after_import)
 _after_import("torch", _redirect)
 _after_import("torch_ingot", _redirect_if_registered)
 _run_shadowed_sitecustomize()

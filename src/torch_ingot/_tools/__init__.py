@@ -1,6 +1,6 @@
-"""The tools: `--report`, `--trace`, `--verify`, `top`, `doctor` and `bench`.
+"""The tools: `--compare`, `--report`, `--trace`, `--verify`, `top`, `doctor` and `bench`.
 
-The flags of `ingot run` travel as settings, and so reach child processes too.
+The flags of `ingot run`, but for the first, travel as settings, and so reach child processes too.
 """
 
 from torch_ingot import _settings

@@ -32,6 +32,7 @@ class Child:
 
     def __init__(self, function: str, **arguments: Any) -> None:
         self._words = [function, json.dumps(arguments)]
+        self.python = sys.executable
         self.crash = ""  # how it ended, if by itself and badly
         self.timed_out = False
 
@@ -44,7 +45,7 @@ class Child:
         package_folder = str(Path(__file__).parents[2])
         reading, writing = os.pipe()
         process = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, package_folder, str(writing), *self._words],
+            [self.python, "-c", _PROGRAM, package_folder, str(writing), *self._words],
             env={**environment, **(variables or {})},
             pass_fds=[writing],
             stdout=output,
@@ -86,7 +87,7 @@ def serve(pipe: str, function: str, arguments: str) -> None:
     """The child's side."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.set_inheritable(int(pipe), False)
-    module, _, name = function.partition(".")
+    module, _, name = function.rpartition(".")
     generate = getattr(importlib.import_module(f"{_tools.__name__}.{module}"), name)
     with os.fdopen(int(pipe), "w") as results:
         for message in generate(**json.loads(arguments)):

@@ -6,10 +6,13 @@ from pathlib import Path
 from torch_ingot import _settings, _tools
 from torch_ingot._errors import UsageError
 
+COMPARE = "--compare"  # the launcher acts on it, so it is no setting
+
 _SWITCHES = {
     "--report": (_tools.REPORT, "1"),
     "--verify": (_tools.VERIFY, "1"),
     "--verify=nan": (_tools.VERIFY, "nan"),
+    COMPARE: (COMPARE, "1"),
 }
 # Each file starts as an empty JSON array, which every process adds to.
 _FILES = {"--report-json": _tools.REPORT_JSON, "--trace": _tools.TRACE}
@@ -19,6 +22,7 @@ _HELP = {
     "--trace FILE": "write a timeline that Perfetto opens",
     "--verify": "check each op against stock PyTorch, and stop at a difference",
     "--verify=nan": "also stop at the first op that makes a NaN",
+    COMPARE: "run it twice, on stock PyTorch and on ingot, and compare time and output",
 }
 
 

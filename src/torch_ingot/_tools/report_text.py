@@ -1,12 +1,20 @@
 """The report, as a person reads it."""
 
 import os
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 from torch_ingot._tools.report import saw_work
-from torch_ingot._tools.text import counted, duration, place, places, printable, size, table
+from torch_ingot._tools.text import (
+    counted,
+    duration,
+    place,
+    places,
+    printable,
+    size,
+    table,
+    wrapped,
+)
 
 _MOST_ROWS = 6
 _WIDTH_OF_A_FILE, _NARROWEST, _WIDEST = 100, 60, 140
@@ -17,7 +25,7 @@ def render(summary: dict[str, Any]) -> str:
     title = _cut(f"ingot report for process {summary['pid']}: {summary['command']}", width)
     if not saw_work(summary):
         return f"{title}\n  Nothing ran on ingot: no op was given a tensor on the device."
-    lines = ["", title, *_wrapped(_totals(summary), width, "  ", "  ")]
+    lines = ["", title, *wrapped(_totals(summary), width, "  ", "  ")]
     for section in (_time, _kernels, _fallback, _lines):
         rows = section(summary)
         if len(rows) > 1:
@@ -25,7 +33,7 @@ def render(summary: dict[str, Any]) -> str:
     if summary["advice"]:
         lines += ["", "Advice"]
     for sentence in summary["advice"]:
-        lines += _wrapped(sentence, width, "  - ", "    ")
+        lines += wrapped(sentence, width, "  - ", "    ")
     return "\n".join(lines)
 
 
@@ -38,17 +46,6 @@ def _width() -> int:
 
 def _cut(line: str, width: int) -> str:
     return printable(line if len(line) <= width else f"{line[: width - 3]}...")
-
-
-def _wrapped(sentence: str, width: int, first: str, later: str) -> list[str]:
-    return textwrap.wrap(
-        printable(sentence),
-        width,
-        initial_indent=first,
-        subsequent_indent=later,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
 
 
 def _totals(summary: dict[str, Any]) -> str:
@@ -110,7 +107,7 @@ def _fallback(summary: dict[str, Any]) -> list[str]:
     indent = " " * (heading.index(titles[-1]) + 2)
     lines = [heading]
     for row, (_, line) in zip(shown, calls[:_MOST_ROWS], strict=False):
-        lines += [row, *_wrapped(line["arguments"], _width(), indent, indent)]
+        lines += [row, *wrapped(line["arguments"], _width(), indent, indent)]
     return lines + shown[_MOST_ROWS:]
 
 

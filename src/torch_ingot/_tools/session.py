@@ -12,6 +12,7 @@ from typing import Any
 
 from torch_ingot import _binding, _settings, _tools
 from torch_ingot._tools import recording, report, report_text
+from torch_ingot._tools.compare import notes, this_side
 from torch_ingot._tools.exits import at_each_exit
 from torch_ingot._tools.text import counted
 
@@ -77,6 +78,9 @@ def verdict(recorded: int, checked: int, has_failed: bool) -> str:
 
 def _say(message: str) -> None:
     """In one write, past whatever the program has done to sys.stderr."""
+    if side := this_side():  # it is not the program's output, and must not be compared
+        notes.write(side, said=message)
+        return
     with contextlib.suppress(OSError, ValueError, AttributeError):
         sys.stdout.flush()
     with contextlib.suppress(OSError):

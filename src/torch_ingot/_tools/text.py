@@ -1,6 +1,7 @@
 """Numbers and tables, for people."""
 
 import contextlib
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,17 @@ def counted(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """Keep a command line or a file's name from steering the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def wrapped(sentence: str, width: int, first: str, later: str) -> list[str]:
+    return textwrap.wrap(
+        printable(sentence),
+        width,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def table(rows: Sequence[Sequence[str]], alignment: str) -> list[str]:
