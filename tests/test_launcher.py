@@ -219,10 +219,10 @@ def test_a_missing_compiler_gets_a_message(words, tmp_path):
 def test_the_demo_trains_on_ingot_and_agrees_with_stock():
     pytest.importorskip("sklearn")
     demo = Path(__file__).parents[1] / "examples" / "train_digits.py"
-    result = outcome(*INGOT, "run", "--compare", demo, "--epochs=1")
-    assert result.returncode == 0, result.stderr
-    assert "  stock: device: cpu\n  ingot: device: ingot:0\n" in result.stdout
+    status, stdout, stderr = outcome(*INGOT, "run", "--compare", demo, "--epochs=1")
+    assert status == 0, stderr
+    assert "  stock: device: cpu\n  ingot: device: ingot:0\n" in stdout
     stock, ingot = map(
-        float, re.findall(r"^held-out log-likelihood: (.*)", result.stderr, re.MULTILINE)
+        float, re.findall(r"^held-out log-likelihood: (.*)", stderr, re.MULTILINE)
     )
     assert ingot == pytest.approx(stock, abs=0.02)

@@ -5,7 +5,6 @@ as fast as if the program had named that device itself.
 """
 
 import functools
-import re
 from collections.abc import Callable
 from types import BuiltinFunctionType
 from typing import Any
@@ -16,7 +15,6 @@ import torch.distributed as dist
 from torch_ingot import _internals
 from torch_ingot._tools.compare import stock_gpu
 
-_GPU_NAME = re.compile(r"(cuda|mps|ingot)(:[0-9]+)?")
 _BEFORE_CUDA = 19  # PyTorch tries its CUDA loader at priority 20
 _OTHER_FACTORIES = """
     empty_like from_file full_like normal ones_like rand_like randint_like randn_like zeros_like
@@ -26,19 +24,23 @@ _NEW_METHODS = "new new_empty new_empty_strided new_full new_ones new_tensor new
 
 def install(target: str) -> None:
     """`target` is "cpu", or the type of the machine's GPU."""
+    absent = tuple({"cuda", "mps", "ingot"} - {target})
 
     def renamed(device: Any) -> Any:
         if type(device) is int:
             return device if target == "cuda" or device < 0 else target
-        match = isinstance(device, (str, torch.device)) and _GPU_NAME.fullmatch(str(device))
-        return target if match and match[1] != target else device
+        is_name = isinstance(device, (str, torch.device))
+        return target if is_name and str(device).partition(":")[0] in absent else device
 
     _rename_in_tensors(renamed, may_pin=target != "cpu")
     _rename_in_classes(renamed)
     _rename_in_files(renamed)
     if target != "cuda":
         torch.Tensor.cuda = lambda self, *_, **__: self.to(target)  # type: ignore[method-assign]
+        torch.Tensor.record_stream = lambda *_: None  # type: ignore[method-assign]
         _use_gloo()
+    if target == "cpu":
+        _rename_legacy_types()
     stock_gpu.install(target)
 
 
@@ -53,8 +55,9 @@ def _converting(
         if position is not None and len(args) > position:
             args = *args[:position], first(args[position]), *args[position + 1 :]
         if kwargs:
-            for name in converters.keys() & kwargs.keys():
-                kwargs[name] = converters[name](kwargs[name])
+            for name, convert in converters.items():
+                if name in kwargs:
+                    kwargs[name] = convert(kwargs[name])
         return original(*args, **kwargs)
 
     # TorchScript knows its builtins by their identity.
@@ -114,6 +117,17 @@ def _rename_in_files(renamed: Callable[[Any], Any]) -> None:
 
     torch.serialization.register_package(_BEFORE_CUDA, lambda _storage: None, restore)
     _convert(torch.jit, "load", 1, map_location=renamed)
+
+
+def _rename_legacy_types() -> None:
+    def renamed(kind: Any) -> Any:
+        return kind.replace(".cuda.", ".") if isinstance(kind, str) else kind
+
+    for name in torch.cuda.__all__:
+        if name.endswith("Tensor") and hasattr(torch, name):
+            setattr(torch.cuda, name, getattr(torch, name))
+    _convert(torch.Tensor, "type", 1, dtype=renamed)
+    _convert(torch, "set_default_tensor_type", 0, t=renamed)
 
 
 def _use_gloo() -> None:

@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -34,10 +35,6 @@ def install(target: str) -> None:
     if target != "mps":
         for name in ("is_available", "is_built"):
             _replace(torch.backends.mps, name, _is_available)
-    if target == "cpu":
-        for name in torch.cuda.__all__:
-            if name.endswith("Tensor") and hasattr(torch, name):
-                setattr(torch.cuda, name, getattr(torch, name))
     if target != "cuda":
         for name in ("mark", "range_pop", "range_push"):
             _replace(torch.cuda.nvtx, name, _constant(None))
@@ -66,6 +63,43 @@ def _device_count() -> int:
     return int(caller.partition(".")[0] not in _KERNEL_LIBRARIES)
 
 
+class _Nothing(contextlib.nullcontext[None]):
+    def __init__(self, *_args: Any, **_kwargs: Any) -> None:
+        super().__init__()
+
+
+def _event_class(wait_for_device: Callable[[], None]) -> type:
+    class Event(torch.Event):
+        def __new__(cls, *_args: Any, **_kwargs: Any) -> Any:
+            return super().__new__(cls, "cpu")
+
+        def record(self, _stream: Any = None) -> None:
+            wait_for_device()
+            self.seconds = time.perf_counter()
+
+        def elapsed_time(self, end: Any) -> float:
+            return float(end.seconds - self.seconds) * 1e3
+
+        query = _constant(True)
+        synchronize = wait = _constant(None)
+
+    return Event
+
+
+def _stream_class(target: str) -> type:
+    class Stream(torch.Stream):
+        def __new__(cls, *_args: Any, **_kwargs: Any) -> Any:
+            return super().__new__(cls, "cpu")
+
+        def synchronize(self) -> None:
+            torch.get_device_module(target).synchronize()
+
+        query = _constant(True)
+        wait_event = wait_stream = __enter__ = __exit__ = _constant(None)
+
+    return Stream
+
+
 def _answers(target: str) -> dict[str, Callable[..., Any]]:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     generators = torch if target == "cpu" else torch.get_device_module(target)
@@ -77,44 +111,18 @@ def _answers(target: str) -> dict[str, Callable[..., Any]]:
         multi_processor_count=os.cpu_count(),
     )
 
-    def synchronize(*_args: Any, **_kwargs: Any) -> None:
-        torch.get_device_module(target).synchronize()
-
-    class Event:
-        def __init__(self, *_args: Any, **_kwargs: Any) -> None:
-            self.seconds = 0.0
-
-        def record(self, _stream: Any = None) -> None:
-            synchronize()
-            self.seconds = time.perf_counter()
-
-        def elapsed_time(self, end: "Event") -> float:
-            return (end.seconds - self.seconds) * 1e3
-
-        query = _constant(True)
-        synchronize = wait = _constant(None)
-
-    class Stream(contextlib.nullcontext[None]):
-        def __init__(self, *_args: Any, **_kwargs: Any) -> None:
-            super().__init__()
-
-        def record_event(self, event: Event | None = None) -> Event:
-            event = event or Event()
-            event.record()
-            return event
-
-        query = _constant(True)
-        wait_event = wait_stream = _constant(None)
-
-    setattr(Stream, "synchronize", synchronize)  # noqa: B010 (the class body cannot see it)
+    synchronize = torch.get_device_module(target).synchronize
+    event, stream = _event_class(synchronize), _stream_class(target)
     answers: dict[str, Callable[..., Any]] = {
         **dict.fromkeys(_WITHOUT_EFFECT.split(), _constant(None)),
         **dict.fromkeys(_ZERO.split(), _constant(0)),
-        **dict.fromkeys(("Stream", "current_stream", "default_stream", "stream", "device"), Stream),
-        "Event": Event,
+        **dict.fromkeys(("current_stream", "default_stream"), lambda *_, **__: stream()),
+        **dict.fromkeys(("stream", "device"), _Nothing),
+        "Stream": stream,
+        "Event": event,
         "is_available": _is_available,
         "device_count": _device_count,
-        "synchronize": synchronize,
+        "synchronize": lambda *_, **__: synchronize(),
         "is_bf16_supported": _constant(True),
         "is_current_stream_capturing": _constant(False),
         "get_device_name": _constant(target),
@@ -122,7 +130,7 @@ def _answers(target: str) -> dict[str, Callable[..., Any]]:
         "get_device_properties": _constant(properties),
         "mem_get_info": _constant((memory, memory)),
         "recommended_max_memory": _constant(memory),
-        "memory_stats": lambda *_, **__: {},
+        "memory_stats": lambda *_, **__: defaultdict(int),
         "memory_summary": _constant(""),
         "get_rng_state": lambda *_, **__: generators.get_rng_state(),
         "get_rng_state_all": lambda: [generators.get_rng_state()],
