@@ -1,5 +1,5 @@
 # `nix-build` builds ingot against nixpkgs's PyTorch, which must be 2.13 or later.
-# docs/install.md says how far this has been checked.
+# docs/packaging.md says how far this has been checked.
 {
   pkgs ? import <nixpkgs> { },
   python3Packages ? pkgs.python3Packages,

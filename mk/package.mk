@@ -1,5 +1,5 @@
 # Distributing ingot: the sdist and wheel, the C library on its own, and their tests.
-# See docs/install.md.
+# See docs/packaging.md.
 
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' src/torch_ingot/__init__.py)
 
