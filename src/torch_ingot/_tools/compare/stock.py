@@ -6,13 +6,14 @@ as fast as if the program had named that device itself.
 
 import functools
 from collections.abc import Callable
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from torch_ingot import _internals
+from torch_ingot import _internals, _lightning
+from torch_ingot._imports import after_import
 from torch_ingot._tools.compare import stock_gpu
 
 _BEFORE_CUDA = 19  # PyTorch tries its CUDA loader at priority 20
@@ -42,6 +43,8 @@ def install(target: str) -> None:
     if target == "cpu":
         _rename_legacy_types()
     stock_gpu.install(target)
+    for name in _lightning.CONNECTORS if target != "mps" else ():
+        after_import(name, _give_lightning_cuda)
 
 
 def _converting(
@@ -128,6 +131,12 @@ def _rename_legacy_types() -> None:
             setattr(torch.cuda, name, getattr(torch, name))
     _convert(torch.Tensor, "type", 1, dtype=renamed)
     _convert(torch, "set_default_tensor_type", 0, t=renamed)
+
+
+def _give_lightning_cuda(module: ModuleType) -> None:
+    """Its MPS accelerator looks at the machine, and not only at PyTorch."""
+    connector = _lightning.connector_in(module)
+    _convert(connector, "__init__", accelerator=lambda asked: "cuda" if asked == "mps" else asked)
 
 
 def _use_gloo() -> None:

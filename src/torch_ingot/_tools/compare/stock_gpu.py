@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from torch_ingot import _settings
+
 _CAPABILITY = (7, 0)  # as under the redirect, so that libraries take the same paths on both sides
 _KERNEL_LIBRARIES = {"bitsandbytes", "torch", "triton"}
 
@@ -30,11 +32,12 @@ def install(target: str) -> None:
     answers = _answers(target)
     for kind in {"cuda", "mps"} - {target}:
         module = getattr(torch, kind)
+        answers |= {"is_available": _counter(kind, bool), "device_count": _counter(kind, int)}
         for name in answers.keys() & set(module.__all__):
             _replace(module, name, answers[name])
     if target != "mps":
         for name in ("is_available", "is_built"):
-            _replace(torch.backends.mps, name, _is_available)
+            _replace(torch.backends.mps, name, _counter("mps", bool))
     if target != "cuda":
         for name in ("mark", "range_pop", "range_push"):
             _replace(torch.cuda.nvtx, name, _constant(None))
@@ -52,15 +55,17 @@ def _constant(value: Any) -> Callable[..., Any]:
     return lambda *_, **__: value
 
 
-def _is_available() -> bool:
-    """Told that there is a GPU, some libraries go on to call its driver."""
-    caller: str = sys._getframe(1).f_globals.get("__name__", "")
-    return caller.partition(".")[0] not in _KERNEL_LIBRARIES
+def _counter(kind: str, answer: type) -> Callable[[], Any]:
+    """A function that says whether there is such a GPU, as a bool or as an int."""
 
+    def ask() -> Any:
+        hiding = "CUDA_VISIBLE_DEVICES"
+        is_hidden = kind == "cuda" and hiding in os.environ and _settings.text(hiding) in {"", "-1"}
+        # Told that there is a GPU, some libraries go on to call its driver.
+        caller: str = sys._getframe(1).f_globals.get("__name__", "")
+        return answer(not is_hidden and caller.partition(".")[0] not in _KERNEL_LIBRARIES)
 
-def _device_count() -> int:
-    caller: str = sys._getframe(1).f_globals.get("__name__", "")
-    return int(caller.partition(".")[0] not in _KERNEL_LIBRARIES)
+    return ask
 
 
 class _Nothing(contextlib.nullcontext[None]):
@@ -120,8 +125,6 @@ def _answers(target: str) -> dict[str, Callable[..., Any]]:
         **dict.fromkeys(("stream", "device"), _Nothing),
         "Stream": stream,
         "Event": event,
-        "is_available": _is_available,
-        "device_count": _device_count,
         "synchronize": lambda *_, **__: synchronize(),
         "is_bf16_supported": _constant(True),
         "is_current_stream_capturing": _constant(False),
