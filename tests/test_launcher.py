@@ -222,7 +222,5 @@ def test_the_demo_trains_on_ingot_and_agrees_with_stock():
     status, stdout, stderr = outcome(*INGOT, "run", "--compare", demo, "--epochs=1")
     assert status == 0, stderr
     assert "  stock: device: cpu\n  ingot: device: ingot:0\n" in stdout
-    stock, ingot = map(
-        float, re.findall(r"^held-out log-likelihood: (.*)", stderr, re.MULTILINE)
-    )
+    stock, ingot = map(float, re.findall(r"^held-out log-likelihood: (.*)", stderr, re.MULTILINE))
     assert ingot == pytest.approx(stock, abs=0.02)

@@ -41,7 +41,7 @@ def keep(side: Side) -> None:
     def finish_on_cuda() -> None:
         import torch
 
-        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        if torch.cuda.is_initialized():
             write(side, gpu_bytes=torch.cuda.max_memory_reserved())
 
     write(side, started=os.getpid())

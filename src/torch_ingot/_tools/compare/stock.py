@@ -74,7 +74,7 @@ def _convert(owner: Any, name: str, position: int | None = None, **converters: A
 
 
 def _rename_in_tensors(renamed: Callable[[Any], Any], may_pin: bool) -> None:
-    keywords = {"device": renamed, "pin_memory": lambda wanted: wanted and may_pin}
+    keywords: dict[str, Any] = {"device": renamed, "pin_memory": lambda wanted: wanted and may_pin}
     factories = _internals.factories() | {getattr(torch, n) for n in _OTHER_FACTORIES.split()}
     for module in (torch, torch.fft):
         for name, value in list(vars(module).items()):
@@ -108,8 +108,8 @@ def _rename_in_classes(renamed: Callable[[Any], Any]) -> None:
         scaler(self, renamed(device), *args, **kwargs)
 
     vars(torch)["Generator"] = AnyGenerator("Generator", (generator,), {})
-    torch.autocast.__init__ = functools.wraps(autocast)(start_autocast)  # type: ignore[assignment,method-assign]
-    torch.amp.GradScaler.__init__ = functools.wraps(scaler)(start_scaler)  # type: ignore[assignment,method-assign]
+    torch.autocast.__init__ = functools.wraps(autocast)(start_autocast)  # type: ignore[method-assign]
+    torch.amp.GradScaler.__init__ = functools.wraps(scaler)(start_scaler)  # type: ignore[method-assign]
 
 
 def _rename_in_files(renamed: Callable[[Any], Any]) -> None:
