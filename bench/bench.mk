@@ -21,6 +21,7 @@ bench: built $(LIMITS)
 	@rm -f $(RECORD); status=0; \
 	$(IN_VENV) python bench/micro.py $(RECORDED) --limits $(LIMITS) || status=1; \
 	$(IN_VENV) python bench/planning.py || status=1; \
+	$(IN_VENV) python bench/sweep.py || status=1; \
 	$(if $(BENCH_CASES),$(COMPARE) $(BENCH_CASES) --python "$(APPS_VENV)/bin/python" || status=1;) \
 	$(if $(LUDWIG_CASES),$(COMPARE) $(LUDWIG_CASES) --python "$(LUDWIG_VENV)/bin/python" || status=1;) \
 	$(IN_VENV) python bench/summary.py $(RECORD) $(BUILD)/bench/speed.svg && exit $$status

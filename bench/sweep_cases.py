@@ -1,0 +1,223 @@
+"""The short everyday patterns that sweep.py times, and what a case is."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+Call = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    set_up: Callable[[str], Call]  # for a device; the random seed is the same for each
+
+
+DTYPES = {
+    "f32": torch.float32,
+    "f64": torch.float64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "u8": torch.uint8,
+    "i8": torch.int8,
+    "i16": torch.int16,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "bool": torch.bool,
+    "c64": torch.complex64,
+}
+SIDE = 700
+
+
+def values(dtype: torch.dtype, *shape: int) -> torch.Tensor:
+    if dtype.is_floating_point or dtype.is_complex:
+        return torch.randn(shape, dtype=dtype)
+    return torch.randint(0, 2 if dtype == torch.bool else 100, shape).to(dtype)
+
+
+# The names that a pattern may use.
+INPUTS: dict[str, Callable[[torch.dtype], Any]] = {
+    "x": lambda dtype: values(dtype, SIDE, SIDE),
+    "y": lambda dtype: values(dtype, SIDE, SIDE),
+    "positive": lambda dtype: values(dtype, SIDE, SIDE).abs() + 1,
+    "row": lambda dtype: values(dtype, SIDE),
+    "flat": lambda dtype: values(dtype, SIDE * SIDE),
+    "points": lambda dtype: values(dtype, 100_000, 3),
+    "table": lambda dtype: values(dtype, 20_000, 32),
+    "images": lambda dtype: values(dtype, 8, 32, 40, 40),
+    "photos": lambda dtype: values(dtype, 4, 200, 200, 3),
+    "signals": lambda dtype: values(dtype, 16, 32, 1000),
+    "pieces": lambda dtype: [values(dtype, 16) for _ in range(500)],
+    "numbers": lambda dtype: [values(dtype) for _ in range(500)],
+    "mask": lambda _: torch.rand(SIDE, SIDE) < 0.5,
+    "rare": lambda _: torch.rand(SIDE, SIDE) < 0.01,
+    "rows": lambda _: torch.randint(SIDE, (SIDE,)),
+    "order": lambda _: torch.randperm(SIDE),
+    "places": lambda _: torch.rand(SIDE, SIDE).argsort(1),
+    "bins": lambda _: torch.randint(SIDE, (SIDE * SIDE,)),
+    "ids": lambda _: torch.randint(20_000, (20_000,)),
+    "owners": lambda _: torch.randint(1000, (100_000,)),
+}
+HOST_INPUTS = {"host": INPUTS["x"]}
+
+
+def write_rows(target: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+    for i in range(200):
+        target[i] = source[i]
+    return target
+
+
+def gradient(function: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+    x = x.detach().requires_grad_()
+    result = function(x)
+    return torch.autograd.grad(result, x, result.detach())[0]
+
+
+HELPERS = {"torch": torch, "F": torch.nn.functional, "write_rows": write_rows, "gradient": gradient}
+
+# Each expression, with the dtypes of its inputs.
+PATTERNS = {
+    "x + y": "f32 f64 bf16 u8 i16 i64 c64",
+    "x * y": "f16 i8 c64",
+    "x / y": "c64",
+    "x + y.T": "f32 f64 u8",
+    "x[:, ::2] * 2": "f32 f64 u8",
+    "x.T.contiguous()": "f32 f64 bf16 u8 c64",
+    "x.clone()": "f32 u8 bool c64",
+    "x.flip(1)": "f32 u8",
+    "x.roll(3, 1)": "f32",
+    "x.tril()": "f32 bool",
+    "x.abs()": "i8 c64",
+    "x.exp()": "f32 f64 c64",
+    "x.sin()": "f32 f64",
+    "x.cos()": "f64",
+    "x.tanh()": "f32 f64",
+    "x.erf()": "f32 f64",
+    "x.expm1()": "f64",
+    "x.sigmoid()": "f64 bf16",
+    "positive.log()": "f64",
+    "positive.log1p()": "f64",
+    "positive.sqrt()": "f32 f64",
+    "positive.lgamma()": "f64",
+    "positive ** 1.7": "f32 f64",
+    "2 ** x": "f32",
+    "x % 3": "f32 f64 i32 i64",
+    "x // 7": "f32 f64 u8 i32 i64",
+    "x // positive": "i16 i64",
+    "F.gelu(x)": "f64 bf16",
+    "F.softplus(x)": "f64",
+    "x & y": "bool u8",
+    "~x": "bool",
+    "x > y": "f32 f64 u8 i64",
+    "x.clamp(10, 50)": "u8 i16",
+    "torch.where(mask, x, y)": "f32 u8",
+    "x.float()": "f64 bf16 u8 i64 bool",
+    "x.long()": "f32",
+    "x.bfloat16()": "f32",
+    "torch.zeros_like(x)": "f32 u8",
+    "x.sum()": "f64 bf16 u8 i64 bool c64",
+    "x.sum(0)": "f32 f64 bool",
+    "x.any()": "bool",
+    "x.all(1)": "bool",
+    "x.max()": "f32 f64 u8 i64",
+    "x.amax(0)": "f32 u8",
+    "x.max(1)": "f32 i64",
+    "x.argmax(0)": "f32",
+    "x.var(0)": "f32 f64",
+    "x.softmax(0)": "f32 f64",
+    "x.cumsum(1)": "f32",
+    "points.sum(1)": "f32",
+    "points.mean(0)": "f32",
+    "points.norm(dim=1)": "f32 f64",
+    "points.argmax(1)": "f32",
+    "points.softmax(1)": "f32",
+    "points - points[0]": "f32 f64",
+    "points * points[:, :1]": "f32",
+    "points[:, [2, 0]]": "f32",
+    "torch.cat([points, points], 1)": "f32",
+    "torch.stack([flat, flat], 1)": "f32",
+    "photos.permute(0, 3, 1, 2).contiguous()": "f32 u8",
+    "photos.flip(3)": "u8",
+    "photos.float() / 255": "u8",
+    "images.contiguous(memory_format=torch.channels_last)": "f32 bf16",
+    "images.mean((2, 3))": "f32",
+    "F.max_pool2d(images, 2)": "f32",
+    "F.max_pool1d(signals, 2)": "f32",
+    "F.max_pool1d(signals, 5, 1)": "f32",
+    "F.avg_pool1d(signals, 4)": "f32",
+    "row.repeat_interleave(500)": "f32",
+    "x[rows]": "f32 u8",
+    "x[:, rows]": "f32",
+    "x.index_select(1, rows)": "f32",
+    "x.gather(1, places)": "f32 i64",
+    "row[bins]": "f32",
+    "row.index_select(0, bins)": "f32",
+    "table[ids]": "f32",
+    "F.embedding(ids, table)": "f32 bf16",
+    "F.one_hot(rows)": "i64",
+    "x.scatter(1, places, y)": "f32",
+    "x.scatter_add(1, places, y)": "f32",
+    "x.scatter_add(0, places, y)": "f32",
+    "row.scatter_add(0, bins, flat)": "f32 i64",
+    "row.index_add(0, bins, flat)": "f32 f64",
+    "row.index_put((bins,), flat, accumulate=True)": "f32",
+    "table.index_add(0, ids, table)": "f32 bf16",
+    "points[:1000].index_add(0, owners, points)": "f32",
+    "x.index_add(1, rows, y)": "f32",
+    "x.index_copy(0, order, y)": "f32",
+    "gradient(lambda t: F.embedding(ids[:256], t), table)": "f32",
+    "gradient(lambda t: t[ids], table)": "f32",
+    "x[mask]": "f32",
+    "x[rare]": "f32",
+    "x.masked_fill(mask, 0)": "f32 u8",
+    "mask.nonzero()": "bool",
+    "(x > 2).nonzero()": "f32",
+    "torch.where(flat == 5)": "i64",
+    "torch.stack(pieces)": "f32",
+    "torch.cat(pieces)": "f32",
+    "torch.stack(numbers)": "f32",
+    "torch.stack(x.unbind(1))": "f32",
+    "torch.stack([piece.sum() for piece in pieces])": "f32",
+    "(x + y).cpu()": "f32",
+    "x.to('cpu', copy=True)": "f32",
+    "[x[i].to('cpu', copy=True) for i in range(200)]": "f32",
+    "[row[i].item() for i in range(200)]": "f32",
+    "row.tolist()": "f32",
+    "host.to(x.device, copy=True)": "f32",
+    "write_rows(x, host)": "f32",
+    "write_rows(x, y)": "f32",
+    "x @ row": "f32 f64",
+    "points @ points[:3]": "f32",
+    "torch.outer(row, row)": "f32",
+}
+OPTIMIZERS = ("SGD", "Adam", "ASGD", "Adafactor")
+
+
+def set_up_pattern(expression: str, dtype: torch.dtype, device: str) -> Call:
+    code = compile(f"lambda: {expression}", expression, "eval")
+    words = set("".join(c if c.isalnum() else " " for c in expression).split())
+    names = {name: make(dtype) for name, make in INPUTS.items() if name in words}
+    names = tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), names)
+    names |= {name: make(dtype) for name, make in HOST_INPUTS.items() if name in words}
+    call: Call = eval(code, names | HELPERS)
+    return call
+
+
+def set_up_optimizer(name: str, device: str) -> Call:
+    parameters = [torch.randn(shape).to(device) for shape in [(16, 16), (16,)] * 30]
+    for parameter in parameters:
+        parameter.grad = torch.randn(parameter.shape).to(device)
+    optimizer = getattr(torch.optim, name)(parameters)
+    return lambda: (optimizer.step(), parameters)[1]
+
+
+def patterns() -> Iterator[Case]:
+    for expression, dtypes in PATTERNS.items():
+        for dtype in dtypes.split():
+            yield Case(f"{expression} {dtype}", partial(set_up_pattern, expression, DTYPES[dtype]))
+    for name in OPTIMIZERS:
+        yield Case(f"{name} on small tensors f32", partial(set_up_optimizer, name))
