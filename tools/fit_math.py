@@ -11,7 +11,7 @@ import numpy as np
 Function = Callable[[Any], Any]
 Terms = Sequence[np.float32 | float]
 
-HEADER = Path(__file__).resolve().parent.parent / "core" / "cpu" / "simd" / "terms.h"
+HEADER = Path(__file__).resolve().parent.parent / "core/backends/cpu/simd/terms.h"
 TEMPLATE = """\
 /* terms.h: polynomial coefficients, constant term first. Written by tools/fit_math.py. */
 #ifndef INGOT_SIMD_TERMS_H
@@ -73,6 +73,15 @@ def exp_rest(r: Any) -> Any:
     return mp.hyp1f1(1, 3, r) / 2  # (exp(r) - 1 - r) / r^2, also at 0
 
 
+def scaled_erfc(t: Any) -> Any:
+    x = 2.5 * (1 + t) / (1 - t)  # t is (x - 2.5) / (x + 2.5)
+    return mp.erfc(x) * mp.exp(x * x)
+
+
+def atanh_rest(s: Any) -> Any:
+    return 2 * (mp.atanh(s) - s) / s**3
+
+
 def fit_all() -> dict[str, Terms]:
     root = mp.findroot(mp.digamma, 1.5)
     return {
@@ -97,7 +106,19 @@ def fit_all() -> dict[str, Terms]:
         **rational("digamma", lambda t: mp.digamma(1 + t) / (1 + t - root)),
         "sine": chebyshev(of_square(mp.sinc), (0, 1.571**2), 6),
         "wide_exp": chebyshev(exp_rest, (-0.3467, 0.3467), 11),
-        "wide_log": chebyshev(of_square(lambda s: 2 * (mp.atanh(s) - s) / s**3), (0, 0.02944), 7),
+        "wide_log": chebyshev(of_square(atanh_rest), (0, 0.02944), 7),
+        "wide_sine": chebyshev(of_square(lambda r: (mp.sin(r) - r) / r**3), (0, 0.617), 7),
+        "wide_cosine": chebyshev(
+            of_square(lambda r: (mp.cos(r) - 1 + r * r / 2) / r**4), (0, 0.617), 6
+        ),
+        "wide_tanh": chebyshev(of_square(lambda x: (mp.tanh(x) - x) / x**3), (0, 0.7**2), 13),
+        "wide_erf": chebyshev(of_square(lambda x: mp.erf(x) / x - 1), (0, 1), 13),
+        "wide_erfc": chebyshev(scaled_erfc, (-0.4286, 0.4118), 15),
+        "wide_pow": chebyshev(
+            of_square(lambda s: (atanh_rest(s) - mp.mpf(2) / 3) / s**2), (0, 0.02944), 8
+        ),
+        "pow_log": chebyshev(of_square(lambda s: 2 * mp.atanh(s) / s), (0, 0.02944), 6),
+        "pow_exp": chebyshev(lambda r: mp.hyp1f1(1, 2, r), (-0.3467, 0.3467), 8),
     }
 
 

@@ -117,14 +117,22 @@ static ingot_value floored_remainder(ingot_call *c, const ingot_value *in)
     return where(c, rounds_up(c, rest, in[1]), add(c, rest, in[1]), rest);
 }
 
+static ingot_value floored_integer_quotient(ingot_call *c, const ingot_value *in)
+{
+    require_safe_divisor(c);
+    ingot_value whole = divide(c, in[0], in[1]);
+    ingot_value rest = sub(c, in[0], mul(c, whole, in[1]));
+    return where(c, rounds_up(c, rest, in[1]), sub(c, whole, constant(c, 1)), whole);
+}
+
 /* As Python's //, which for floats is not floor(x / y). */
 static ingot_value floored_quotient(ingot_call *c, const ingot_value *in)
 {
+    if (!ingot_is_float(c->dtype))
+        return floored_integer_quotient(c, in);
     ingot_value rest = truncated_remainder(c, in);
     ingot_value whole = divide(c, sub(c, in[0], rest), in[1]);
     whole = where(c, rounds_up(c, rest, in[1]), sub(c, whole, constant(c, 1)), whole);
-    if (!ingot_is_float(c->dtype))
-        return whole;
     ingot_value plain = divide(c, in[0], in[1]);
     ingot_value below = apply(c, INGOT_FLOOR, whole);
     ingot_value nearest =

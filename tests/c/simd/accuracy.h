@@ -30,12 +30,12 @@ typedef struct {
 } promise;
 
 static const promise promises[] = {
-    [EXP] = {exp, expl, 1.5, 1.5},        [EXPM1] = {expm1, expm1l, 2, 4},
-    [LOG] = {log, logl, 1.5, 1.5},        [LOG1P] = {log1p, log1pl, 2, 4},
-    [TANH] = {tanh, tanhl, 1.5, 4},       [ERF] = {erf, erfl, 1.5, 4},
-    [SIN] = {sin, sinl, 0.51, 4},         [COS] = {cos, cosl, 0.51, 4},
+    [EXP] = {exp, expl, 1.5, 1.5},        [EXPM1] = {expm1, expm1l, 2, 3},
+    [LOG] = {log, logl, 1.5, 1.5},        [LOG1P] = {log1p, log1pl, 2, 2},
+    [TANH] = {tanh, tanhl, 1.5, 2},       [ERF] = {erf, erfl, 1.5, 2},
+    [SIN] = {sin, sinl, 0.51, 2},         [COS] = {cos, cosl, 0.51, 2},
     [LGAMMA] = {lgamma, lgammal, 6.5, 8}, [DIGAMMA] = {digamma, digammal, 6, 12},
-    [POW] = {NULL, NULL, 0.51, 4},
+    [POW] = {NULL, NULL, 0.51, 2},
 };
 
 static long double reference(const primitive *p, double x, double y)
@@ -171,10 +171,36 @@ static void test_exact_points(void)
     CHECK(v_first_f32(v_tanh_f32(v_splat_f32(INFINITY))) == 1);
     CHECK(v_first_f32(v_erf_f32(v_splat_f32(INFINITY))) == 1);
     CHECK(v_first_f32(v_expm1_f32(v_splat_f32(-INFINITY))) == -1);
-    for (int base = -10; base <= 10; base++)
+    CHECK(v_first_f64(v_cos_f64(v_splat_f64(0))) == 1);
+    CHECK(v_first_f64(v_cos_f64(v_splat_f64(M_PI))) == -1);
+    CHECK(v_first_f64(v_sin_f64(v_splat_f64(M_PI / 2))) == 1);
+    CHECK(v_first_f64(v_tanh_f64(v_splat_f64(INFINITY))) == 1);
+    CHECK(v_first_f64(v_erf_f64(v_splat_f64(INFINITY))) == 1);
+    CHECK(v_first_f64(v_expm1_f64(v_splat_f64(-INFINITY))) == -1);
+    for (int base = -10; base <= 10; base++) {
         for (int n = 0, power = 1; n <= 7; n++, power *= base)
             CHECK(v_first_f32(v_pow_f32(v_splat_f32((float)base), v_splat_f32((float)n))) ==
                   (float)power);
+        for (int64_t n = 0, power = 1; n <= 15; n++, power *= base)
+            CHECK(v_first_f64(v_pow_f64(v_splat_f64(base), v_splat_f64((double)n))) ==
+                  (double)power);
+    }
+}
+
+/* Near a multiple of pi / 2 the reduction cancels, and a large power magnifies any error. */
+static void check_hard_arguments(const primitive *p)
+{
+    for (int round = 0; round < 2000; round++) {
+        lanes in[2];
+        for (int lane = 0; lane < V_LANES; lane++) {
+            double x = p->op == POW ? random_between(0.5, 2)
+                                    : (double)(random_bits() % 700000) * (M_PI / 2);
+            double y = random_between(-1, 1) * (p->type == INGOT_F32 ? 87 : 708) / log(x);
+            set_lane(&in[0], p->type, lane, (number){.real = x});
+            set_lane(&in[1], p->type, lane, (number){.real = y});
+        }
+        check_vector(p, in);
+    }
 }
 
 /* Compiled kernels see constants where the interpreter sees only memory. */
@@ -214,6 +240,8 @@ static void test_accuracy(void)
         if (!is_approximate(p->op))
             continue;
         check_awkward_arguments(p);
+        if (p->op == SIN || p->op == COS || p->op == POW)
+            check_hard_arguments(p);
         double worst = sample(p, UINT32_MAX / stride / 16);
         if (p->type == INGOT_F32 && p->op != POW) {
             check_overflow(p);

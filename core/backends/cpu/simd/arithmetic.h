@@ -233,13 +233,6 @@ V_INLINE vf64 v_fma_f64(vf64 a, vf64 b, vf64 c)
         return a;                                             \
     }
 
-/* Dividing the least integer by -1 would trap. */
-#define V_DEFINE_INTEGER_DIVISION(type, scalar)                            \
-    V_BINARY_BY_LANE(div, type, scalar, y == 0 || y == -1 ? x * y : x / y) \
-    V_BINARY_BY_LANE(fmod, type, scalar, y == 0 || y == -1 ? 0 : x % y)
-V_DEFINE_INTEGER_DIVISION(i32, int32_t)
-V_DEFINE_INTEGER_DIVISION(i64, int64_t)
-
 /* A fold combines lanes that are V_LANES / 2 apart, then V_LANES / 4 apart, and so on. */
 #define V_PARTNER(lane, distance) (((lane) ^ (distance)) % V_LANES)
 #define V_FOLD_STEP(combine, v, distance) \

@@ -1,4 +1,5 @@
-/* elementary.h: exponentials, logarithms, powers, fmod, trigonometry. See docs/internals/math.md.
+/* elementary.h: exponentials, logarithms, powers, fmod and trigonometry in float32, and what they
+ * share with float64. See docs/internals/math.md.
  *
  * The most used functions are inline, which lets a kernel overlap them and share their constants.
  * The others are not, which keeps compiling quick. */
@@ -68,14 +69,7 @@ V_INLINE double v_opaque(double x)
                 result[lane] = (float)function(v_opaque(a[lane])); \
         return result;                                             \
     }
-V_DEFINE_BY_LANE(expm1, __builtin_expm1)
-V_DEFINE_BY_LANE(log1p, __builtin_log1p)
-V_DEFINE_BY_LANE(tanh, __builtin_tanh)
-V_DEFINE_BY_LANE(sin, __builtin_sin)
-V_DEFINE_BY_LANE(cos, __builtin_cos)
 V_BINARY_BY_LANE(libm_fmod, f32, float, __builtin_fmodf(x, y))
-V_BINARY_BY_LANE(fmod, f64, double, __builtin_fmod(x, y))
-V_BINARY_BY_LANE(pow, f64, double, __builtin_pow(v_opaque(x), v_opaque(y)))
 
 /* Adding these rounds a small number to an integer, which is left in the low bits of the sum. */
 #define V_ROUNDER_F32 0x1.8p23F
@@ -201,51 +195,66 @@ V_INLINE vf32 v_log1p_f32(vf32 x)
     return V_RARELY(v_any(v_is_unusual(sum, V_INFINITY))) ? v_log_limits_f32(sum, result) : result;
 }
 
-V_OUTLINE vf64h v_exp_f64h(vf64h x)
+/* With x = n ln 2 + r, returns n, and leaves n + bias in the low bits of *exponent. */
+V_INLINE vf64h v_multiple_of_ln2(vf64h x, double bias, vu64h *exponent)
 {
-    const double rounder = V_ROUNDER_F64 + 2 * 1023;
-    x = v_clamp_f64h(x, -746, 710);
-    vf64h rounded = v_scale_add_f64h(x, 0x1.71547652b82fep0, v_splat_f64h(rounder));
-    vf64h n = rounded - rounder;
-    vf64h r = v_scale_add_f64h(n, -V_LN2_REST_F64, v_scale_add_f64h(n, -V_LN2_F64, x));
-    vf64h fraction = v_fma_f64h(r * r, V_POLYNOMIAL(f64h, r, V_WIDE_EXP_TERMS), r);
-    vu64h first = (vu64h)rounded >> 1 << 52;
-    vu64h second = ((vu64h)rounded << 52) - first;
-    return v_fma_f64h(fraction, (vf64h)first, (vf64h)first) * (vf64h)second;
+    vf64h rounded = v_scale_add_f64h(x, 0x1.71547652b82fep0, v_splat_f64h(V_ROUNDER_F64 + bias));
+    *exponent = (vu64h)rounded;
+    return rounded - (V_ROUNDER_F64 + bias);
 }
 
-V_OUTLINE vf64h v_log_f64h(vf64h x)
+V_INLINE vf64h v_less_ln2(vf64h x, vf64h n)
+{
+    return v_scale_add_f64h(n, -V_LN2_REST_F64, v_scale_add_f64h(n, -V_LN2_F64, x));
+}
+
+/* For a positive normal x = 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2), returns f. */
+V_INLINE vf64h v_log_fraction(vf64h x, vf64h *k)
 {
     const uint64_t root_half = 0x3fe6a09e667f3bcd;
-    vi64h denormal = x < 0x1p-1022;
-    vu64h bits = (vu64h)v_where_f64h(denormal, x * 0x1p52, x);
-    vu64h biased = (bits + ((1023ULL << 52) - root_half)) >> 52;
-    vf64h f = (vf64h)(bits - ((biased - 1023) << 52)) - 1;
-    vi64h rounded = (vi64h)v_splat_f64h(V_ROUNDER_F64 - 1023) + (vi64h)biased - (denormal & 52);
-    vf64h k = (vf64h)rounded - V_ROUNDER_F64;
-
-    /* log(1 + f) is 2 atanh(s), and 2 s is f - s f. */
-    vf64h s = f / (2 + f);
-    vf64h deficit = v_fma_f64h(-s * s, V_POLYNOMIAL(f64h, s * s, V_WIDE_LOG_TERMS), f);
-    vf64h fraction = v_scale_add_f64h(k, V_LN2_REST_F64, v_fma_f64h(-s, deficit, f));
-    return v_log_limits_f64h(x, v_scale_add_f64h(k, V_LN2_F64, fraction));
+    vu64h biased = ((vu64h)x + ((1023ULL << 52) - root_half)) >> 52;
+    *k = (vf64h)((vu64h)v_splat_f64h(V_ROUNDER_F64 - 1023) + biased) - V_ROUNDER_F64;
+    return (vf64h)((vu64h)x - ((biased - 1023) << 52)) - 1;
 }
 
-V_WIDE_UNARY(exp, f64)
-V_WIDE_UNARY(log, f64)
+/* x^y for a positive x, to well beyond single precision and range. */
+V_INLINE vf64h v_rough_pow(vf64h x, vf64h y)
+{
+    vf64h k;
+    vf64h f = v_log_fraction(x, &k);
+    vf64h s = f / (2 + f);
+    vf64h log =
+        v_scale_add_f64h(k, 0x1.62e42fefa39efp-1, s * V_POLYNOMIAL(f64h, s * s, V_POW_LOG_TERMS));
+    vf64h power = v_clamp_f64h(y * v_log_limits_f64h(x, log), -200, 200);
+    vu64h exponent;
+    vf64h n = v_multiple_of_ln2(power, 1023, &exponent);
+    vf64h r = v_scale_add_f64h(n, -0x1.62e42fefa39efp-1, power);
+    return v_fma_f64h(r, V_POLYNOMIAL(f64h, r, V_POW_EXP_TERMS), v_splat_f64h(1)) *
+           (vf64h)(exponent << 52);
+}
+
+/* Turns |x|^y into x^y. */
+#define V_DEFINE_POWER_SIGN(type)                                                               \
+    V_INLINE v##type v_signed_power_##type(v##type x, v##type y, v##type result)                \
+    {                                                                                           \
+        v##type size = v_abs_##type(x);                                                         \
+        __typeof__(x < y) whole = v_trunc_##type(y) == y;                                       \
+        __typeof__(x < y) odd = whole & (v_trunc_##type(y * 0.5F) * 2 != y);                    \
+        result = v_where_##type((y == 0) | (size == 1), v_splat_##type(1), result);             \
+        result = v_where_##type(odd, v_copysign_##type(result, x), result);                     \
+        return v_where_##type((x < 0) & (size < V_INFINITY) & ~whole, v_splat_##type(V_NAN),    \
+                              result);                                                          \
+    }
+V_DEFINE_POWER_SIGN(f32)
+V_DEFINE_POWER_SIGN(f64h)
 
 /* Double precision absorbs the error that y magnifies, and keeps exact powers exact. */
 V_OUTLINE vf32 v_pow_f32(vf32 x, vf32 y)
 {
-    vf32 size = v_abs_f32(x);
-    vf64 exponent = v_mul_f64(v_f64_from_f32(y), v_log_f64(v_f64_from_f32(size)));
-    vf32 result = v_f32_from_f64(v_exp_f64(exponent));
-
-    vbool whole = v_trunc_f32(y) == y;
-    vbool odd = whole & (v_trunc_f32(y * 0.5F) * 2 != y);
-    result = v_where_f32((y == 0) | (size == 1), v_splat_f32(1), result);
-    result = v_where_f32(odd, v_copysign_f32(result, x), result);
-    return v_where_f32((x < 0) & (size < V_INFINITY) & ~whole, v_splat_f32(V_NAN), result);
+    vf64 base = v_f64_from_f32(v_abs_f32(x));
+    vf64 power = v_f64_from_f32(y);
+    vf64 result = {v_rough_pow(base.low, power.low), v_rough_pow(base.high, power.high)};
+    return v_signed_power_f32(x, y, v_f32_from_f64(result));
 }
 
 /* While the quotient is this small, double precision finds it and the remainder exactly. */

@@ -12,9 +12,11 @@
 #include "threefry.h"
 #include "bits.h"
 #include "convert.h"
+#include "division.h"
 #include "access.h"
 #include "terms.h"
 #include "elementary.h"
+#include "wide.h"
 #include "special.h"
 // clang-format on
 

@@ -6,7 +6,7 @@
 #ifndef INGOT_SIMD_SPECIAL_H
 #define INGOT_SIMD_SPECIAL_H
 
-#include "elementary.h"
+#include "wide.h"
 
 V_OUTLINE vf32 v_erf_f32(vf32 x)
 {
@@ -15,6 +15,17 @@ V_OUTLINE vf32 v_erf_f32(vf32 x)
     vf32 far = 1 - v_moderate_exp(V_POLYNOMIAL(f32, size - 1, V_LOG_ERFC_TERMS));
     return v_copysign_f32(v_where_f32(size < 1, near, far), x);
 }
+
+V_OUTLINE vf64h v_erf_f64h(vf64h x)
+{
+    vf64h size = v_at_most_f64h(v_abs_f64h(x), v_splat_f64h(6));
+    vf64h square = size * size;
+    vf64h near = v_fma_f64h(size, V_POLYNOMIAL(f64h, square, V_WIDE_ERF_TERMS), size);
+    vf64h scaled = V_POLYNOMIAL(f64h, (size - 2.5) / (size + 2.5), V_WIDE_ERFC_TERMS);
+    vf64h far = v_fma_f64h(-scaled, v_moderate_exp_f64h(-square), v_splat_f64h(1));
+    return v_copysign_f64h(v_where_f64h(size < 1, near, far), x);
+}
+V_WIDE_UNARY(erf, f64)
 
 /* lgamma itself writes a global. */
 double lgamma_r(double, int *); // NOLINT(readability-redundant-declaration)
@@ -53,7 +64,6 @@ V_OUTLINE double v_scalar_digamma(double x)
     return result + (__builtin_log(x) - (0.5 / x + tail) - recurrence);
 }
 
-V_DEFINE_BY_LANE(erf, __builtin_erf)
 V_DEFINE_BY_LANE(lgamma, v_scalar_lgamma)
 V_DEFINE_BY_LANE(digamma, v_scalar_digamma)
 V_DEFINE_REDO(lgamma, v_scalar_lgamma)
