@@ -41,6 +41,15 @@ def agrees(got: Any, expected: Any) -> bool:
     return torch.allclose(got, expected, tolerance, tolerance * scale, equal_nan=True)
 
 
+def is_right(case: Case, got: list[Any], expected: list[Any]) -> bool:
+    if len(got) == len(expected) and all(map(agrees, got, expected)):
+        return True
+    if not case.exact or len(got) != len(expected):
+        return False
+    exact = zip(tree_leaves(case.exact()), expected, strict=True)
+    return all(map(agrees, got, (result.to(model.dtype) for result, model in exact)))
+
+
 def time_turn(call: Call, device: str, repeats: int, clock: Callable[[], float]) -> float:
     synchronize = torch.get_device_module(device).synchronize
     start = clock()
@@ -68,7 +77,7 @@ def measure(case: Case, args: argparse.Namespace) -> float | None:
             return None
         raise
     ingot, got = start(case, "ingot")
-    if len(got) != len(expected) or not all(map(agrees, got, expected)):
+    if not is_right(case, got, expected):
         print(f"WRONG  {case.name}", flush=True)
         return math.nan
     once = time_turn(stock, "cpu", 1, clock)

@@ -15,6 +15,7 @@ Call = Callable[[], Any]
 class Case:
     name: str
     set_up: Callable[[str], Call]  # for a device; the random seed is the same for each
+    exact: Call | None = None  # stock's result in double precision, for where its own is far off
 
 
 DTYPES = {

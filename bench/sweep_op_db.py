@@ -101,6 +101,16 @@ def set_up(entry: Any, chosen: Callable[[], tuple[Any, int]], layout: str, devic
     return bind(entry, sample, lambda tensor: LAYOUTS[layout](enlarged(tensor, factor).to(device)))
 
 
+def exact(entry: Any, chosen: Callable[[], tuple[Any, int]], layout: str) -> Any:
+    def widened(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.is_floating_point() or tensor.is_complex():
+            tensor = tensor.to(torch.promote_types(tensor.dtype, torch.float64))
+        return LAYOUTS[layout](enlarged(tensor, factor))
+
+    sample, factor = chosen()
+    return bind(entry, sample, widened)()
+
+
 def entries(variants: int) -> Iterator[Case]:
     """Each entry in some seeded pairs of dtype and layout."""
     from torch.testing._internal.common_methods_invocations import op_db  # noqa: PLC0415 (slow)
@@ -119,4 +129,5 @@ def entries(variants: int) -> Iterator[Case]:
         for dtype, layout in pairs[:variants]:
             name = f"op_db {entry.full_name} {dtype} {layout}"
             chosen = cache(partial(choose, entry, DTYPES[dtype]))  # one for both devices
-            yield Case(name, partial(set_up, entry, chosen, layout))
+            given = (entry, chosen, layout)
+            yield Case(name, partial(set_up, *given), partial(exact, *given))

@@ -167,7 +167,7 @@ static bool sort_dims(const ingot_tensor *shape, const ingot_tensor *const *inpu
 }
 
 /* Whether the elements fill a block of memory, once each, in some order. */
-static bool is_dense(const ingot_tensor *tensor)
+bool ingot_is_dense(const ingot_tensor *tensor)
 {
     int64_t volume = ingot_numel(tensor);
     for (int64_t filled = 1; filled < volume;) {
@@ -198,7 +198,7 @@ ingot_tensor ingot_like(const ingot_tensor *tensor, ingot_dtype dtype, ingot_for
     meta.dtype = dtype;
     if (format != INGOT_PRESERVE) {
         pack_in_format(&meta, format);
-    } else if (!is_dense(tensor)) {
+    } else if (!ingot_is_dense(tensor)) {
         dim_order order;
         sort_dims(tensor, &tensor, 1, &order);
         pack(&meta, &order, 1);
@@ -236,7 +236,7 @@ static bool inherit_layout(ingot_tensor *meta, const ingot_tensor *const *inputs
         }
     }
     for (int i = 0; i < count; i++)
-        if (!is_dense(inputs[i]) || !same_strides(inputs[i], inputs[0]))
+        if (!ingot_is_dense(inputs[i]) || !same_strides(inputs[i], inputs[0]))
             return false;
     *meta = ingot_like(inputs[0], meta->dtype, INGOT_PRESERVE);
     return true;

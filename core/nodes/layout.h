@@ -37,6 +37,9 @@ bool ingot_broadcasts_to(const ingot_tensor *tensor, const ingot_tensor *shape);
 /* Whether some dimension repeats one element. */
 bool ingot_is_expanded(const ingot_tensor *tensor);
 
+/* Whether its elements are one run of memory, in any order. */
+bool ingot_is_dense(const ingot_tensor *tensor);
+
 /* As Tensor.is_contiguous(memory_format). */
 bool ingot_is_in_format(const ingot_tensor *tensor, ingot_format format);
 

@@ -23,7 +23,7 @@ struct ingot_buffer {
     size_t bytes;
     ingot_memory *memory;       /* NULL until something is stored in it */
     int64_t mappings;           /* while the host has any, the memory's address stays */
-    int64_t index_bound;        /* if not 0: it holds i64s from 0 to below this, by construction */
+    int64_t index_bound;        /* if not 0: it holds i64s from 0 to below this */
     int slot;                   /* in the latest batch */
     ingot_buffer *next_created; /* by the same builder */
 

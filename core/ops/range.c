@@ -16,6 +16,22 @@ static int64_t element_at(const range_check *check, int64_t at)
     return ((const int16_t *)check->data)[at];
 }
 
+/* Whether a run of i64s lies from 0 to below `high`. It has no comparisons, which the baseline's
+ * vectors lack for 64 bits. */
+static bool run_is_below(const char *data, int64_t count, int64_t high)
+{
+    typedef uint64_t pair __attribute__((vector_size(16), aligned(1)));
+    const uint64_t last = (uint64_t)high - 1;
+    const pair *pairs = (const pair *)data;
+    pair signs = {0};
+    int64_t i = 0;
+    for (; i + 2 <= count / 2; i += 2)
+        signs |= (pairs[i] | (last - pairs[i])) | (pairs[i + 1] | (last - pairs[i + 1]));
+    for (i *= 2; i < count; i++)
+        signs[0] |= ((const uint64_t *)data)[i] | (last - ((const uint64_t *)data)[i]);
+    return !((signs[0] | signs[1]) >> 63);
+}
+
 static bool line_in_range(const range_check *check, int64_t start, int64_t count, int64_t stride)
 {
     uint64_t span = (uint64_t)(check->high - check->low);
@@ -91,6 +107,21 @@ static void record_check(ingot_call *c, const ingot_tensor *tensor, const range_
                       check->complaint ? INGOT_ERROR_VALUE : c->bad_index, check->complaint};
 }
 
+/* The usual indices: one run of i64s, none negative. If they fill a buffer that nobody can change
+ * unseen, later ops need not look at them again. */
+static bool are_plain_indices(const ingot_tensor *index, const range_check *check)
+{
+    ingot_tensor view = without_repeats(index);
+    ingot_buffer *buffer = index->buffer;
+    int64_t count = ingot_numel(&view);
+    if (index->dtype != INGOT_I64 || check->low > 0 || check->high <= 0 || !ingot_is_dense(&view) ||
+        !run_is_below(check->data, count, check->high))
+        return false;
+    if ((size_t)count * sizeof(int64_t) == buffer->bytes && !buffer->exposed && !buffer->mappings)
+        buffer->index_bound = check->high;
+    return true;
+}
+
 static bool require(ingot_call *c, const ingot_tensor *tensor, range_check check)
 {
     if (ingot_numel(tensor) == 0)
@@ -102,7 +133,8 @@ static bool require(ingot_call *c, const ingot_tensor *tensor, range_check check
     }
     check.dtype = tensor->dtype;
     check.data = ingot_peek(&c->builder, tensor);
-    return ingot_require(c, check.data && all_in_range(&check, tensor));
+    return ingot_require(
+        c, check.data && (are_plain_indices(tensor, &check) || all_in_range(&check, tensor)));
 }
 
 void ingot_promise_indices(ingot_call *c, const ingot_tensor *result, int64_t bound)

@@ -18,6 +18,22 @@ def check(function, *shapes, dtype=torch.float32):
     torch.testing.assert_close(result, function(*inputs), rtol=1e-4, atol=1e-4)
     print(zlib.crc32(result.contiguous().numpy().tobytes()))
 
+def check_exactly(function, *dtypes):
+    inputs = [torch.randint(-2**15, 2**15, (5, 333)).to(dtype) for dtype in dtypes]
+    inputs = [x if x.dtype != torch.bool else torch.rand(x.shape) < 0.5 for x in inputs]
+    assert torch.equal(function(*(x.to("ingot") for x in inputs)).cpu(), function(*inputs))
+
+def narrow_chain(x, y):
+    z = torch.where(x * y + 3 < y, (x - y).abs(), ~x).clamp(9, 100)
+    return torch.maximum(z, -y[:, :1]) ^ (x >= y[0])
+
+for dtype in (torch.uint8, torch.int8, torch.int16):
+    check_exactly(narrow_chain, dtype, dtype)
+check_exactly(lambda x, y, z: (x > y) & ~z | x.bool(), torch.uint8, torch.int8, torch.bool)
+check_exactly(lambda x, y: (x > y[:, :1]) | (x == 7), torch.uint8, torch.int16)
+check_exactly(lambda x, y: (x[:, :1] * 9 < y).int().bool(), torch.int32, torch.int8)
+check_exactly(lambda x: x // -7 + x % 10 + (x * 2**40 + x) // 3, torch.int64)
+
 torch.manual_seed(0)
 for length in (64, 3, 45, 21, 64):  # more lengths than get code of their own
     check(lambda a, b: (a[:, None] - b).abs().sum(-1), (120, length), (1001, length))
@@ -32,6 +48,11 @@ check(lambda x, y: x * y + 1, (50_000, 7), (7,))
 check(lambda x: x.t().contiguous(), (301, 1027))
 check(lambda x, y: (x[:, None] < y) & (y > 0), (9,), (20_011,))
 check(lambda x, y: x * y.conj(), (33, 1001), (1001,), dtype=torch.complex64)
+check(lambda x: x.conj() + x.flip(0), (33, 101), dtype=torch.complex128)
+check(lambda x, y: torch.stack([x, y], 1)[::2].T * 2, (1001,), (1001,), dtype=torch.float64)
+check(lambda x: x.sin() * x.cos() + x.erf() * x.tanh(), (1001,), dtype=torch.float64)
+check(lambda x: x.abs().log1p() ** x + x.expm1() % 0.3, (1001,), dtype=torch.float64)
+check(lambda x: x.scatter_add(1, x.argsort(1) // 3, x).gather(1, x.argsort(1)), (30, 101))
 check(lambda w, x, y: y @ (w @ x).outer(x), (301, 257), (257,), (301,), dtype=torch.float64)
 """
 
@@ -43,6 +64,20 @@ def test_the_tiers_agree_with_stock_and_with_each_other():
     ]
     assert [run.stderr for run in runs if run.returncode] == []
     assert runs[0].stdout == runs[1].stdout
+
+
+def test_indices_that_passed_are_checked_again_once_they_change(device):
+    table, index = put(noise(10), device), put(integers(10, 101), device)
+    index[0] = 9
+    assert_same(table[index].cpu(), table.cpu()[index.cpu()])
+    with pytest.raises(IndexError):
+        table[:9][index].cpu()
+    for place, stray in [(3, 10), (50, -11), (100, 2**63 - 1), (99, -(2**63))]:
+        index[place] = stray
+        with pytest.raises(IndexError):
+            table[index].cpu()
+        index[place] = 0
+        assert_same(table[index].cpu(), table.cpu()[index.cpu()])
 
 
 @pytest.mark.parametrize("threshold", [-9, 0, 4, 9])

@@ -72,4 +72,17 @@ static inline bool ingot_moves_a_run(const ingot_schedule *schedule, const ingot
             instr->type != INGOT_BOOL);
 }
 
+/* True if two stores may be the parts of a complex result. Only a launch's layouts can tell. */
+static inline bool ingot_may_store_pairs(const ingot_schedule *schedule, const ingot_instr *first,
+                                         const ingot_instr *second)
+{
+    if (first->opcode != INGOT_STORE || second->opcode != INGOT_STORE)
+        return false;
+    const ingot_operand *real = &schedule->ir->operands[first->ref];
+    const ingot_operand *imag = &schedule->ir->operands[second->ref];
+    return (real->dtype == INGOT_F32 || real->dtype == INGOT_F64) && real->dtype == imag->dtype &&
+           real->binding == imag->binding &&
+           (real->moves & imag->moves & ~real->dense & ~imag->dense) >> schedule->lane & 1;
+}
+
 #endif

@@ -3,6 +3,7 @@
  * whose position is i<d>. `l` is the first lane of a vector and `n` the number of valid ones. */
 #include "backends/cpu/source.h"
 
+#include "backends/cpu/packed.h"
 #include "base/dtype.h"
 #include "ir/print.h"
 
@@ -38,6 +39,7 @@ const char *ingot_cpu_prelude(void)
 #include "backends/cpu/simd/special.h.inc"
 #include "backends/cpu/prelude/block.h.inc"
 #include "backends/cpu/prelude/sum.h.inc"
+#include "backends/cpu/prelude/packed.h.inc"
         // clang-format on
         0};
     return (const char *)text;
@@ -124,6 +126,40 @@ static void print_store(const printer *p, ingot_value value)
     }
 }
 
+static void print_address(const printer *p, int o)
+{
+    PRINT("p%d + ", o);
+    print_position(p, o);
+    PRINT(" * %d", (int)ingot_dtype_size(p->ir->operands[o].dtype));
+}
+
+/* Whether operand `imag` is always the element after operand `real`, and they alternate. */
+static void print_are_pairs(const printer *p, int real, int imag)
+{
+    int size = (int)ingot_dtype_size(p->ir->operands[real].dtype);
+    PRINT("p%d == p%d + %d && s%d_%d == 2", imag, real, size, real, p->schedule->lane);
+    for (int d = p->schedule->outer < 0 ? 0 : p->schedule->outer; d < p->ir->rank; d++) {
+        PRINT(" && ");
+        print_stride(p, real, d);
+        PRINT(" == ");
+        print_stride(p, imag, d);
+    }
+}
+
+static void print_pair_of_stores(const printer *p, ingot_value first, ingot_value second)
+{
+    const ingot_instr *real = &p->ir->instrs[first];
+    const ingot_instr *imag = &p->ir->instrs[second];
+    PRINT("if (n == V_LANES && ");
+    print_are_pairs(p, real->ref, imag->ref);
+    PRINT(") {\nv_store_pairs_%s(", type_of(p, first));
+    print_address(p, real->ref);
+    PRINT(", t%d, t%d);\n} else {\n", real->args[0], imag->args[0]);
+    print_store(p, first);
+    print_store(p, second);
+    PRINT("}\n");
+}
+
 static void print_identity(const printer *p, const ingot_instr *instr)
 {
     ingot_print_scalar(p->out, instr->type, ingot_reduce_identity(instr->detail, instr->type));
@@ -200,12 +236,12 @@ static void print_prefetch(const printer *p, ingot_value value)
     if (!(operand->dense >> schedule->lane & 1) || !(operand->moves >> next_run & 1))
         return;
     int size = (int)ingot_dtype_size(operand->dtype);
-    PRINT("__builtin_prefetch(p%d + ", instr->ref);
-    print_position(p, instr->ref);
+    PRINT("__builtin_prefetch(");
+    print_address(p, instr->ref);
     if (p->ir->along) {
-        PRINT(" * %d + %d);\n", size, PREFETCHED_BYTES);
+        PRINT(" + %d);\n", PREFETCHED_BYTES);
     } else {
-        PRINT(" * %d + %d * ", size, PREFETCHED_RUNS * size);
+        PRINT(" + %d * ", PREFETCHED_RUNS * size);
         print_stride(p, instr->ref, next_run);
         PRINT(");\n");
     }
@@ -216,7 +252,10 @@ static void print_list(const printer *p, ingot_value_list list)
     for (int n = 0; n < list.count; n++) {
         ingot_value value = list.values[n];
         const ingot_instr *instr = &p->ir->instrs[value];
-        if (ingot_instr_stores(instr)) {
+        if (n + 1 < list.count && p->schedule->placements[value].wide &&
+            ingot_may_store_pairs(p->schedule, instr, &p->ir->instrs[list.values[n + 1]])) {
+            print_pair_of_stores(p, value, list.values[++n]);
+        } else if (ingot_instr_stores(instr)) {
             print_store(p, value);
         } else if (instr->opcode == INGOT_REDUCE && p->stage % 2) {
             print_fold(p, value);
@@ -309,6 +348,7 @@ static void print_row_stage(const printer *p, const ingot_stage *stage)
     if (!stage->wide.count)
         return;
     PRINT("{\nint64_t l = 0;\n");
+    ingot_print_packed_loop(p->out, p->schedule);
     print_lane_loop(p, stage->wide, "lanes");
     PRINT("}\n");
 }

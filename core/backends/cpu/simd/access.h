@@ -20,7 +20,7 @@ V_INLINE vi64 v_index(vi64 i, int64_t size, int64_t stride)
 {
     vi64 index = {i.low + ((i.low < 0) & size), i.high + ((i.high < 0) & size)};
     index = v_max_i64(v_min_i64(index, v_splat_i64(size - 1)), v_splat_i64(0));
-    return v_mul_i64(index, v_splat_i64(stride));
+    return stride == 1 ? index : v_mul_i64(index, v_splat_i64(stride));
 }
 
 /* The vector whose lane l is ELEMENT(l, 0). */
@@ -31,8 +31,19 @@ V_INLINE vi64 v_index(vi64 i, int64_t size, int64_t stride)
 #define V_LEADING(lane, start) p[0]
 #define V_STRIDED(lane, start) p[((lane) + (start)) * stride]
 #define V_RAGGED(lane, start) p[V_VALID((lane) + (start)) * stride]
-#define V_GATHERED(lane, start) p[V_ARRAY(int64_t, at)[V_VALID((lane) + (start))]]
-#define V_OFFSET(lane) ((lane) * stride + V_ARRAY(int64_t, offsets)[lane])
+#define V_GATHERED(lane, start) p[at[(lane) + (start)]]
+#define V_SPREAD(lane, x) (p[(lane) * stride] = V_ARRAY(__typeof__(*p), bits)[lane])
+
+/* Lanes leave a vector more quickly through memory than one by one. */
+#define V_IN_MEMORY(variable) __asm__("" : "+m"(variable))
+
+/* Where each lane's element lies. */
+V_INLINE vi64 v_places(int64_t stride, int n, vi64 offsets)
+{
+    vi64 places = v_add_i64(offsets, v_ramp(0, stride));
+    return n == V_LANES ? places
+                        : v_where_i64(v_lanes_below(n), places, v_splat_i64(offsets.low[0]));
+}
 
 #define V_DEFINE_COLLECT(name, type, scalar, BUILD)                           \
     V_OUTLINE v##type name(const scalar *p, int64_t stride, int n)            \
@@ -89,13 +100,20 @@ V_INLINE void v_write_whole_i64(void *p, vi64 bits)
     v_write_whole_i64h((int64_t *)p + V_LANES / 2, bits.high);
 }
 
-/* The parts of complex64 numbers lie in every other element, so that stride has no call either.
+/* The parts of complex numbers lie in every other element, so that stride has no call either.
  * V_ALTERNATE takes every other lane, if the second vector starts at the first one's last lane. */
 #define V_ALTERNATE(lane, x) (2 * (lane) + ((lane) >= V_LANES / 2))
 #define V_WRITE_ALTERNATE(lane, x) (p[(int64_t)2 * (lane)] = bits[lane])
 #define V_READ_PARTS                 \
     if (stride == 2 && n == V_LANES) \
     return V_SHUFFLE(v_read_whole_i32(p), v_read_whole_i32(p + V_LANES - 1), V_ALTERNATE, 0)
+#define V_WIDE_ALTERNATE(lane, x) (2 * (lane) - (lane) % 2 + 2 * ((lane) >= V_LANES / 2))
+#define V_WIDE_PARTS(p)                                                             \
+    (vi64h) V_SHUFFLE(v_read_whole_i32(p), v_read_whole_i32((p) + V_LANES / 2 - 1), \
+                      V_WIDE_ALTERNATE, 0)
+#define V_READ_WIDE_PARTS            \
+    if (stride == 2 && n == V_LANES) \
+    return ((vi64){V_WIDE_PARTS(p), V_WIDE_PARTS(p + V_LANES)})
 #define V_WRITE_PARTS                 \
     if (stride == 2 && n == V_LANES)  \
         V_EACH(V_WRITE_ALTERNATE, 0); \
@@ -111,8 +129,12 @@ V_INLINE void v_write_whole_i64(void *p, vi64 bits)
     }                                                                                 \
     V_OUTLINE void v_spread_##type(scalar p[], int64_t stride, int n, v##type bits)   \
     {                                                                                 \
-        for (int lane = 0; lane < n; lane++)                                          \
-            p[lane * stride] = V_ARRAY(scalar, bits)[lane];                           \
+        V_IN_MEMORY(bits);                                                            \
+        if (n == V_LANES)                                                             \
+            V_EACH(V_SPREAD, 0);                                                      \
+        else                                                                          \
+            for (int lane = 0; lane < n; lane++)                                      \
+                V_SPREAD(lane, 0);                                                    \
     }                                                                                 \
     V_INLINE void v_write_##type(scalar p[], int64_t stride, int n, v##type bits)     \
     {                                                                                 \
@@ -123,50 +145,58 @@ V_INLINE void v_write_whole_i64(void *p, vi64 bits)
         else                                                                          \
             WRITE_PARTS v_spread_##type(p, stride, n, bits);                          \
     }                                                                                 \
-    V_OUTLINE v##type v_read_at_##type(const scalar *p, int n, vi64 at)               \
+    V_OUTLINE v##type v_read_at_##type(const scalar *p, const int64_t *at)            \
     {                                                                                 \
         return BUILD(type, V_GATHERED);                                               \
     }
 V_DEFINE_MOVES(u8, uint8_t, V_BUILD, , )
 V_DEFINE_MOVES(u16, uint16_t, V_BUILD, , )
 V_DEFINE_MOVES(i32, int32_t, V_BUILD, V_READ_PARTS, V_WRITE_PARTS)
-V_DEFINE_MOVES(i64, int64_t, V_BUILD_WIDE, , )
+V_DEFINE_MOVES(i64, int64_t, V_BUILD_WIDE, V_READ_WIDE_PARTS, )
 
 /* `decoded` is the value of `bits`, and `encoded` is the bits of `v`. `sum` is the element that
  * results from adding lane `lane` of `v` to the element `held`. */
-#define V_DEFINE_ACCESS(name, value, raw, element, decoded, encoded, sum)                      \
-    V_INLINE value v_value_##name(v##raw bits)                                                 \
-    {                                                                                          \
-        return decoded;                                                                        \
-    }                                                                                          \
-    V_INLINE v##raw v_stored_##name(value v)                                                   \
-    {                                                                                          \
-        return encoded;                                                                        \
-    }                                                                                          \
-    V_INLINE value v_load_##name(const void *p, int64_t stride, int n)                         \
-    {                                                                                          \
-        return v_value_##name(v_read_##raw(p, stride, n));                                     \
-    }                                                                                          \
-    V_INLINE void v_store_##name(void *p, int64_t stride, int n, value v)                      \
-    {                                                                                          \
-        v_write_##raw(p, stride, n, v_stored_##name(v));                                       \
-    }                                                                                          \
-    V_INLINE value v_gather_##name(const void *p, int64_t stride, int n, vi64 offsets)         \
-    {                                                                                          \
-        return v_value_##name(v_read_at_##raw(p, n, v_add_i64(offsets, v_ramp(0, stride))));   \
-    }                                                                                          \
-    V_OUTLINE void v_scatter_##name(void *p, int64_t stride, int n, vi64 offsets, value v)     \
-    {                                                                                          \
-        v##raw bits = v_stored_##name(v);                                                      \
-        for (int lane = 0; lane < n; lane++)                                                   \
-            ((element *)p)[V_OFFSET(lane)] = V_ARRAY(element, bits)[lane];                     \
-    }                                                                                          \
-    V_OUTLINE void v_scatter_add_##name(void *p, int64_t stride, int n, vi64 offsets, value v) \
-    {                                                                                          \
-        for (int lane = 0; lane < n; lane++) {                                                 \
-            element held = ((element *)p)[V_OFFSET(lane)];                                     \
-            ((element *)p)[V_OFFSET(lane)] = (element)(sum);                                   \
-        }                                                                                      \
+#define V_DEFINE_ACCESS(name, value, raw, element, decoded, encoded, sum)                     \
+    V_INLINE value v_value_##name(v##raw bits)                                                \
+    {                                                                                         \
+        return decoded;                                                                       \
+    }                                                                                         \
+    V_INLINE v##raw v_stored_##name(value v)                                                  \
+    {                                                                                         \
+        return encoded;                                                                       \
+    }                                                                                         \
+    V_INLINE value v_load_##name(const void *p, int64_t stride, int n)                        \
+    {                                                                                         \
+        return v_value_##name(v_read_##raw(p, stride, n));                                    \
+    }                                                                                         \
+    V_INLINE void v_store_##name(void *p, int64_t stride, int n, value v)                     \
+    {                                                                                         \
+        v_write_##raw(p, stride, n, v_stored_##name(v));                                      \
+    }                                                                                         \
+    V_INLINE value v_gather_##name(const void *p, int64_t stride, int n, vi64 offsets)        \
+    {                                                                                         \
+        vi64 places = v_places(stride, n, offsets);                                           \
+        return v_value_##name(v_read_at_##raw(p, V_ARRAY(int64_t, places)));                  \
+    }                                                                                         \
+    V_INLINE void v_scatter_##name(void *p, int64_t stride, int n, vi64 offsets, value v)     \
+    {                                                                                         \
+        v##raw bits = v_stored_##name(v);                                                     \
+        vi64 places = v_add_i64(offsets, v_ramp(0, stride));                                  \
+        V_IN_MEMORY(bits);                                                                    \
+        V_IN_MEMORY(places);                                                                  \
+        _Pragma("GCC unroll 4") for (int lane = 0; lane < n; lane++)(                         \
+            (element *)p)[V_ARRAY(int64_t, places)[lane]] = V_ARRAY(element, bits)[lane];     \
+    }                                                                                         \
+    V_INLINE void v_scatter_add_##name(void *p, int64_t stride, int n, vi64 offsets, value v) \
+    {                                                                                         \
+        vi64 places = v_add_i64(offsets, v_ramp(0, stride));                                  \
+        V_IN_MEMORY(v);                                                                       \
+        V_IN_MEMORY(places);                                                                  \
+        _Pragma("GCC unroll 4") for (int lane = 0; lane < n; lane++)                          \
+        {                                                                                     \
+            element held = ((element *)p)[V_ARRAY(int64_t, places)[lane]];                    \
+            ((element *)p)[V_ARRAY(int64_t, places)[lane]] = (element)(sum);                  \
+        }                                                                                     \
     }
 
 #define V_HALF_SUM(name) v_stored_##name(v_value_##name((vu16){held}) + v[lane])[0]
@@ -185,5 +215,24 @@ V_DEFINE_ACCESS(f32, vf32, i32, float, (vf32)bits, (vi32)v, held + v[lane])
 V_DEFINE_ACCESS(f64, vf64, i64, double, v_from_bits_f64(bits), v_to_bits_f64(v),
                 held + V_ARRAY(double, v)[lane])
 // clang-format on
+
+/* Both parts of whole vectors of complex numbers, which go to memory as one run. */
+#define V_PAIRED(lane, start) ((start) + (lane) / 2 + (lane) % 2 * V_LANES)
+#define V_WIDE_PAIRED(lane, start) \
+    ((start) + (lane) / 4 * 2 + (lane) % 2 + (lane) / 2 % 2 * V_LANES)
+#define V_WRITE_PAIRS(p, a, b, INDEX)                                \
+    v_write_whole_i32(p, V_SHUFFLE((vi32)(a), (vi32)(b), INDEX, 0)); \
+    v_write_whole_i32((p) + sizeof(vi32), V_SHUFFLE((vi32)(a), (vi32)(b), INDEX, V_LANES / 2))
+
+V_INLINE void v_store_pairs_f32(char *p, vf32 real, vf32 imag)
+{
+    V_WRITE_PAIRS(p, real, imag, V_PAIRED);
+}
+
+V_INLINE void v_store_pairs_f64(char *p, vf64 real, vf64 imag)
+{
+    V_WRITE_PAIRS(p, real.low, imag.low, V_WIDE_PAIRED);
+    V_WRITE_PAIRS(p + sizeof real, real.high, imag.high, V_WIDE_PAIRED);
+}
 
 #endif

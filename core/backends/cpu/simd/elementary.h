@@ -234,16 +234,16 @@ V_INLINE vf64h v_rough_pow(vf64h x, vf64h y)
 }
 
 /* Turns |x|^y into x^y. */
-#define V_DEFINE_POWER_SIGN(type)                                                               \
-    V_INLINE v##type v_signed_power_##type(v##type x, v##type y, v##type result)                \
-    {                                                                                           \
-        v##type size = v_abs_##type(x);                                                         \
-        __typeof__(x < y) whole = v_trunc_##type(y) == y;                                       \
-        __typeof__(x < y) odd = whole & (v_trunc_##type(y * 0.5F) * 2 != y);                    \
-        result = v_where_##type((y == 0) | (size == 1), v_splat_##type(1), result);             \
-        result = v_where_##type(odd, v_copysign_##type(result, x), result);                     \
-        return v_where_##type((x < 0) & (size < V_INFINITY) & ~whole, v_splat_##type(V_NAN),    \
-                              result);                                                          \
+#define V_DEFINE_POWER_SIGN(type)                                                            \
+    V_INLINE v##type v_signed_power_##type(v##type x, v##type y, v##type result)             \
+    {                                                                                        \
+        v##type size = v_abs_##type(x);                                                      \
+        __typeof__(x < y) whole = v_trunc_##type(y) == y;                                    \
+        __typeof__(x < y) odd = whole & (v_trunc_##type(y * 0.5F) * 2 != y);                 \
+        result = v_where_##type((y == 0) | (size == 1), v_splat_##type(1), result);          \
+        result = v_where_##type(odd, v_copysign_##type(result, x), result);                  \
+        return v_where_##type((x < 0) & (size < V_INFINITY) & ~whole, v_splat_##type(V_NAN), \
+                              result);                                                       \
     }
 V_DEFINE_POWER_SIGN(f32)
 V_DEFINE_POWER_SIGN(f64h)

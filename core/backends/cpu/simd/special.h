@@ -8,7 +8,7 @@
 
 #include "wide.h"
 
-V_OUTLINE vf32 v_erf_f32(vf32 x)
+V_INLINE vf32 v_erf_f32(vf32 x)
 {
     vf32 size = v_at_most_f32(v_abs_f32(x), v_splat_f32(4));
     vf32 near = v_fma_f32(size, V_POLYNOMIAL(f32, size * size, V_ERF_TERMS), size);

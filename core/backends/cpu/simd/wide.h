@@ -7,15 +7,15 @@
 
 /* Defines v_redo_<name>_f64h, which replaces the `rare` lanes of `result` with `value`, an
  * expression in the scalars x and y. */
-#define V_DEFINE_WIDE_REDO(name, value)                                                 \
-    V_OUTLINE vf64h v_redo_##name##_f64h(vf64h a, vf64h b, vf64h result, vi64h rare)    \
-    {                                                                                   \
-        for (int lane = 0; lane < V_LANES / 2; lane++) {                                \
+#define V_DEFINE_WIDE_REDO(name, value)                                                  \
+    V_OUTLINE vf64h v_redo_##name##_f64h(vf64h a, vf64h b, vf64h result, vi64h rare)     \
+    {                                                                                    \
+        for (int lane = 0; lane < V_LANES / 2; lane++) {                                 \
             __attribute__((unused)) double x = v_opaque(a[lane]), y = v_opaque(b[lane]); \
-            if (rare[lane])                                                             \
-                result[lane] = value;                                                   \
-        }                                                                               \
-        return result;                                                                  \
+            if (rare[lane])                                                              \
+                result[lane] = value;                                                    \
+        }                                                                                \
+        return result;                                                                   \
     }
 V_DEFINE_WIDE_REDO(sin, __builtin_sin(x))
 V_DEFINE_WIDE_REDO(cos, __builtin_cos(x))
