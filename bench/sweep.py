@@ -86,7 +86,7 @@ def measure(case: Case, args: argparse.Namespace) -> float | None:
         (time_turn(stock, "cpu", repeats, clock), time_turn(ingot, "ingot", repeats, clock))
         for _ in range(args.turns)
     ]
-    theirs, ours = map(min, zip(*turns, strict=True))
+    theirs, ours = (min(turn[side] for turn in turns) for side in range(2))
     if args.all or theirs / ours < LOSS:
         times = f"{ours * 1e6:7.0f} us against {theirs * 1e6:7.0f}"
         print(f"{theirs / ours:5.2f}x {times}  {case.name}", flush=True)

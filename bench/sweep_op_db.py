@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -88,11 +89,9 @@ def choose(entry: Any, dtype: torch.dtype) -> tuple[Any, int]:
     samples = [(each.input, each.args, each.kwargs) for each in entry.sample_inputs("cpu", dtype)]
     samples.sort(key=lambda sample: (long_dims(largest(sample)) > 1, largest(sample).numel()))
     for sample in reversed(samples[-4:]):
-        try:
+        with suppress(Exception):  # its other arguments may not fit larger tensors
             if is_lowered(entry, sample):
                 return sample, grow(entry, sample)
-        except Exception:  # its other arguments do not fit larger tensors
-            continue
     raise UnfitError
 
 
@@ -113,7 +112,7 @@ def exact(entry: Any, chosen: Callable[[], tuple[Any, int]], layout: str) -> Any
 
 def entries(variants: int) -> Iterator[Case]:
     """Each entry in some seeded pairs of dtype and layout."""
-    from torch.testing._internal.common_methods_invocations import op_db  # noqa: PLC0415 (slow)
+    from torch.testing._internal.common_methods_invocations import op_db  # slow
 
     for entry in op_db:
         # Results that are undefined, or factors that are not unique for repeated values.
