@@ -33,13 +33,13 @@ ingot_error *ingot_builtin_column_sums(ingot_dtype dtype, ingot_kernel **out)
         "sum", out);
 }
 
-ingot_error *ingot_builtin_widen(ingot_dtype dtype, bool is_dense, ingot_kernel **out)
+ingot_error *ingot_builtin_cast(ingot_dtype to, ingot_dtype from, bool is_dense, ingot_kernel **out)
 {
-    const ingot_operand operands[] = {{INGOT_F32, 0, 7, 4}, {dtype, 1, 7, is_dense ? 4 : 0}};
+    const ingot_operand operands[] = {{to, 0, 7, 4}, {from, 1, 7, is_dense ? 4 : 0}};
     const ingot_instr instrs[] = {instr(INGOT_LOAD, INGOT_F32, INGOT_NO_VALUE, 1, 0),
                                   instr(INGOT_STORE, INGOT_F32, 0, 0, 0)};
     return intern((ingot_ir){.rank = 3, .instr_count = 2, .instrs = instrs, .operands = operands},
-                  "widen", out);
+                  "cast", out);
 }
 
 ingot_error *ingot_builtin_chain(int rounds, ingot_kernel **out)

@@ -9,9 +9,10 @@
  * `dtype` computes in. */
 ingot_error *ingot_builtin_column_sums(ingot_dtype dtype, ingot_kernel **out);
 
-/* Copies three dimensions of a half type to f32. `out` is dense along the last, and perhaps `in`.
- */
-ingot_error *ingot_builtin_widen(ingot_dtype dtype, bool is_dense, ingot_kernel **out);
+/* Copies three dimensions between f32 and half types. `out` is dense along the last, and perhaps
+ * `in`. */
+ingot_error *ingot_builtin_cast(ingot_dtype to, ingot_dtype from, bool is_dense,
+                                ingot_kernel **out);
 
 /* On dense f32 vectors: negates, then takes tanh(exp(x)) `rounds` times, up to 8. */
 ingot_error *ingot_builtin_chain(int rounds, ingot_kernel **out);

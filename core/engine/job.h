@@ -38,6 +38,9 @@ typedef struct {
     ingot_memory *const *memories; /* by operand; two inputs may share one */
     const ingot_layout *layouts;
     const ingot_host_call *call; /* NULL for a matmul */
+    /* Of a matmul's two factors. Unless 0, that one is stored in this dtype, and cast to `dtype`.
+     */
+    ingot_dtype cast_from[2];
 } ingot_routine;
 
 /* A matmul is as ingot_gemm, except that half types may have an f32 result. These are its sizes and

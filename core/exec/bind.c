@@ -8,7 +8,8 @@ ingot_error *ingot_replay_new_memory(const ingot_replay *r, int slot, bool is_fo
     size_t bytes = r->plan->slots[slot].bytes;
     if (!r->pads)
         return ingot_memory_acquire_unpadded(bytes, out);
-    return is_for_host ? ingot_memory_acquire_for_host(bytes, out) : ingot_memory_acquire(bytes, out);
+    return is_for_host ? ingot_memory_acquire_for_host(bytes, out)
+                       : ingot_memory_acquire(bytes, out);
 }
 
 ingot_error *ingot_replay_acquire(const ingot_replay *r, int index)
@@ -92,6 +93,12 @@ static void bind_routine(const ingot_replay *r, const ingot_step *step, ingot_bo
         .memories = out->memories,
         .layouts = out->layouts,
         .call = step->node == INGOT_NO_NODE ? NULL : r->batch->nodes[step->node]->call};
+    for (int u = 0; u < step->use_count; u++) {
+        if (step->uses[u].cast_to) {
+            out->routine.dtype = step->uses[u].cast_to;
+            out->routine.cast_from[u - INGOT_MATMUL_A] = step->uses[u].dtype;
+        }
+    }
     out->job = (ingot_job){.routine = &out->routine};
 }
 

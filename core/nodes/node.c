@@ -41,7 +41,8 @@ static ingot_hash form_of(const ingot_node *node)
                                (unsigned)node->rank);
     ingot_hash_bytes(&hash, node->instrs, (size_t)node->instr_count * sizeof *node->instrs);
     for (const ingot_use *use = node->uses; use < node->uses + node->use_count; use++)
-        ingot_hash_word(&hash, use->dtype << 2 | use->writes << 1 | use->covers);
+        ingot_hash_word(&hash,
+                        use->cast_to << 16 | use->dtype << 2 | use->writes << 1 | use->covers);
     return hash;
 }
 

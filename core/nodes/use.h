@@ -9,6 +9,7 @@ typedef struct {
     ingot_layout layout;
     int slot; /* the buffer's place in the batch; INGOT_NO_SLOT for an iota */
     uint8_t dtype;
+    uint8_t cast_to; /* unless 0, the dtype that a matmul casts this factor to as it loads it */
     bool writes;
     bool covers;   /* a write after which none of the buffer's older bytes matter */
     bool indirect; /* the layout alone does not say which elements are touched */

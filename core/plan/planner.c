@@ -129,6 +129,7 @@ static void attempt_plan(ingot_planner *planner)
         ingot_schedule_groups,
         ingot_adjoin_epilogues,
         ingot_assemble,
+        ingot_fuse_prologues,
         keep_steps_and_slots,
         ingot_keep_facts,
         finish_plan,

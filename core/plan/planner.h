@@ -162,6 +162,9 @@ void ingot_adjoin_epilogues(ingot_planner *planner);
 /* Adds the steps of every group to the plan. */
 void ingot_assemble(ingot_planner *planner);
 
+/* Drops the casts that only matmuls read, which then cast their factors as they load them. */
+void ingot_fuse_prologues(ingot_planner *planner);
+
 /* Marks the routines that the next step can run inside. */
 void ingot_find_epilogues(ingot_planner *planner);
 

@@ -106,6 +106,57 @@ static void product_is_kept(int dtype)
     launches_of_scene = launches_on(tested_engine) - before;
 }
 
+static ingot_tensor cast_of(ingot_tensor x, ingot_dtype dtype)
+{
+    ingot_tensor copy = ingot_contiguous(dtype, x.rank, x.sizes);
+    CHECK_OK(
+        ingot_buffer_create((size_t)(ingot_numel(&x) * ingot_dtype_size(dtype)), &copy.buffer));
+    copy = keep(copy);
+    ingot_builder *b = begin_node(x.rank, x.sizes, 0);
+    ingot_store(b, &copy, ingot_load(b, &x));
+    record();
+    return copy;
+}
+
+static void record_matmul(const ingot_tensor *out, const ingot_tensor *x, const ingot_tensor *y)
+{
+    static ingot_builder builder;
+    ingot_outcome outcome = {0};
+    ingot_lock();
+    ingot_builder_start(&builder, "matmul", NULL);
+    ingot_record_matmul(&builder, out, x, y);
+    CHECK_OK(ingot_tape_record(&builder, &outcome));
+    ingot_unlock();
+    CHECK(outcome.recorded);
+}
+
+enum { NARROWED, WIDENED, COPY_IS_KEPT, SOURCE_CHANGES };
+
+/* The narrowed factors have an f32 product, which would show it if they were not rounded. */
+static void cast_factors(int how)
+{
+    ingot_dtype dtype = how == WIDENED ? INGOT_F32 : INGOT_BF16;
+    ingot_tensor x = random_tensor(INGOT_F32, -1, 1, SHAPE(1, how == WIDENED ? 5 : 20, 70));
+    ingot_tensor weight =
+        random_tensor(how == WIDENED ? INGOT_F16 : INGOT_F32, -1, 1, SHAPE(1, 40, 70));
+    ingot_tensor out = random_tensor(INGOT_F32, -1, 1, SHAPE(1, x.sizes[1], 33));
+    int64_t before = launches_on(tested_engine);
+    ingot_tensor left = how == WIDENED ? x : cast_of(x, dtype);
+    ingot_tensor rows = ingot_narrow(&weight, 1, 2, 36);
+    ingot_tensor copy = cast_of(rows, dtype);
+    if (how == SOURCE_CHANGES)
+        CALL("add_.Tensor", tensor_arg(weight), tensor_arg(ingot_narrow(&x, 1, 0, 1)), int_arg(1));
+    ingot_tensor right = ingot_narrow(&copy, 1, 3, 33);
+    right = ingot_transpose(&right, 1, 2);
+    record_matmul(&out, &left, &right);
+    if (how != WIDENED)
+        let_go(&left);
+    if (how != COPY_IS_KEPT)
+        let_go(&copy);
+    CHECK_OK(ingot_synchronize());
+    launches_of_scene = launches_on(tested_engine) - before;
+}
+
 static ingot_tile tile_for(int64_t m, int64_t n)
 {
     const ingot_layout layouts[INGOT_MATMUL_OPERANDS] = {0};
@@ -144,9 +195,14 @@ int main(void)
     CHECK(launches_of_scene == 3);
     COMPARE(product_is_kept, INGOT_F16, summing);
     CHECK(launches_of_scene == 1);
+    for (int how = NARROWED; how <= SOURCE_CHANGES; how++) {
+        COMPARE(cast_factors, how, summing);
+        CHECK(how == SOURCE_CHANGES || launches_of_scene == 1 + (how == COPY_IS_KEPT));
+    }
     /* A device with SIMD matrices must not have fallen back on the plain tiles unnoticed. */
     CHECK(ingot_gpu_uses_simd_matrix(ingot_registry_gpu()) ==
           (tested_engine == INGOT_ENGINE_METAL));
+    compare_after_failure(cast_factors, NARROWED, summing);
     stop();
     return 0;
 }

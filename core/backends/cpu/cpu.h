@@ -17,4 +17,7 @@ ingot_error *ingot_cpu_matmul(const ingot_routine *matmul);
 /* For half types with an f32 result. */
 ingot_error *ingot_cpu_matmul_widened(ingot_engine *engine, const ingot_routine *matmul);
 
+/* For one with a factor to cast. */
+ingot_error *ingot_cpu_matmul_cast(ingot_engine *engine, const ingot_routine *matmul);
+
 #endif

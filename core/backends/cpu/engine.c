@@ -161,7 +161,9 @@ static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_ans
     *out = INGOT_TAKEN;
     const ingot_routine *matmul = job->routine;
     ingot_error *err = NULL;
-    if (matmul)
+    if (matmul && (matmul->cast_from[0] || matmul->cast_from[1]))
+        err = ingot_cpu_matmul_cast(engine, matmul);
+    else if (matmul)
         err = matmul->dtype == matmul->result_dtype ? ingot_cpu_matmul(matmul)
                                                     : ingot_cpu_matmul_widened(engine, matmul);
     return err || !job->launch ? err : launch(engine, job->launch);

@@ -40,7 +40,8 @@ static ingot_error *widen(block *k, const ingot_routine *matmul, int factor, ing
                              (ingot_memory *[]){k->memories[factor], matmul->memories[factor]},
                          .overwritten = 1,
                          .layouts = layouts};
-    ingot_error *err = ingot_builtin_widen(matmul->dtype, source.strides[inner] == 1, &copy.kernel);
+    ingot_error *err =
+        ingot_builtin_cast(INGOT_F32, matmul->dtype, source.strides[inner] == 1, &copy.kernel);
     return err ? err : ingot_engine_run(k->engine, &(ingot_job){.launch = &copy});
 }
 

@@ -71,6 +71,7 @@ static bool find_family(const ingot_gpu_facts *facts, const ingot_job *job,
 {
     ingot_product_shape shape = shape_of(job->routine);
     *out = ingot_tile_family(variant, &shape);
+    out->traits |= variant->cast_from[0] << 8 | variant->cast_from[1] << 16;
     if (variant->schedule)
         out->usual = FEW_VECTORS;
     if (facts->has_system_product && ingot_system_product_suits(job->routine))
@@ -153,10 +154,13 @@ static void lay_out_matrices(ingot_mock *mock, const ingot_variant *variant)
         bool transposed = is_factor && mock->mock_case == INGOT_MOCK_POSITIVE;
         int64_t pitch = ingot_divide_up(shapes[o][!transposed] + is_factor, unit) * unit;
         int64_t area = pitch * shapes[o][transposed];
+        ingot_dtype dtype = is_factor ? variant->dtype : variant->result_dtype;
+        if (is_factor && variant->cast_from[o - INGOT_MATMUL_A])
+            dtype = variant->cast_from[o - INGOT_MATMUL_A];
         /* The system's matmul must not read the NaNs that its result's memory may hold. */
-        int64_t offset = ingot_mock_add_region(
-            mock, variant->bindings[o], is_factor ? variant->dtype : variant->result_dtype,
-            sizes[INGOT_MATMUL_BATCH] * area + unit - 1, is_system && !is_factor);
+        int64_t offset = ingot_mock_add_region(mock, variant->bindings[o], dtype,
+                                               sizes[INGOT_MATMUL_BATCH] * area + unit - 1,
+                                               is_system && !is_factor);
         offset = ingot_divide_up(offset, unit) * unit;
         mock->routine_layouts[o] =
             (ingot_layout){offset, {area, transposed ? 1 : pitch, transposed ? pitch : 1}};

@@ -37,6 +37,7 @@ static void make_routine(ingot_mock *mock, const ingot_routine *model, const ing
     mock->routine.kind = model->kind;
     mock->routine.dtype = model->dtype;
     mock->routine.result_dtype = model->result_dtype;
+    memcpy(mock->routine.cast_from, model->cast_from, sizeof model->cast_from);
     mock->routine.sizes = mock->routine_sizes;
     mock->routine.operand_count = model->operand_count;
     mock->routine.results = model->results;

@@ -90,8 +90,9 @@ static void print_few_vectors(ingot_printer *p)
     bool few_columns = p->variant.schedule & INGOT_MATMUL_FEW_COLUMNS;
     ingot_text_add(&p->definitions,
                    "#define VECTORS %d\n#define SPAN %d\n#define PARTS 1\n"
-                   "#define LOAD_VECTOR LOAD\n#define LOAD_MATRIX LOAD\n%s",
-                   p->variant.schedule - few_columns, INGOT_MATMUL_SPAN, few_rows);
+                   "#define LOAD_VECTOR LOAD_%c\n#define LOAD_MATRIX LOAD_%c\n%s",
+                   p->variant.schedule - few_columns, INGOT_MATMUL_SPAN, "AB"[few_columns],
+                   "BA"[few_columns], few_rows);
     print_opening(p, spans[few_columns], spans[!few_columns]);
     ingot_text_add(&p->body, "multiply(");
     for (int turn = 0; turn < 2; turn++) {
@@ -104,9 +105,22 @@ static void print_few_vectors(ingot_printer *p)
     print_results(p, places[few_columns], places[!few_columns]);
 }
 
+static void print_load(ingot_printer *p, int factor)
+{
+    ingot_dtype source = p->variant.cast_from[factor];
+    ingot_text_add(&p->definitions, "#define LOAD_%c", "AB"[factor]);
+    if (source)
+        ingot_text_add(&p->definitions, "(memory, at) v_narrow_%s(v_load_%s(memory, at))\n",
+                       ingot_dtype_name(p->variant.dtype), ingot_dtype_name(source));
+    else
+        ingot_text_add(&p->definitions, " LOAD\n");
+}
+
 void ingot_print_matmul(ingot_printer *p)
 {
     ingot_print_element(p);
+    print_load(p, 0);
+    print_load(p, 1);
     if (p->variant.schedule == INGOT_MATMUL_BY_SYSTEM)
         ingot_print_system_product(p);
     else if (p->variant.schedule)

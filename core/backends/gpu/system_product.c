@@ -42,9 +42,9 @@ bool ingot_system_product_suits(const ingot_routine *matmul)
     int64_t n = matmul->sizes[INGOT_MATMUL_N];
     int64_t k = matmul->sizes[INGOT_MATMUL_K];
     /* The last count overflows 32 bits in Apple's kernel, which then writes NaNs. */
-    return matmul->dtype == INGOT_F32 && !matmul->sizes[INGOT_MATMUL_WHOLE_K] &&
-           is_plain(matmul, INGOT_MATMUL_OUT, m, n) && is_plain(matmul, INGOT_MATMUL_A, m, k) &&
-           is_plain(matmul, INGOT_MATMUL_B, k, n) &&
+    return matmul->dtype == INGOT_F32 && !matmul->cast_from[0] && !matmul->cast_from[1] &&
+           !matmul->sizes[INGOT_MATMUL_WHOLE_K] && is_plain(matmul, INGOT_MATMUL_OUT, m, n) &&
+           is_plain(matmul, INGOT_MATMUL_A, m, k) && is_plain(matmul, INGOT_MATMUL_B, k, n) &&
            (m + 2 * k) * n * (int64_t)sizeof(float) < INT32_MAX / 2;
 }
 

@@ -32,6 +32,11 @@ static void bind_routine(const ingot_routine *routine, ingot_memory **memories, 
     variant->operand_count = (uint16_t)routine->operand_count;
     variant->results = (uint16_t)routine->results;
     int64_t real_size = ingot_dtype_size(routine->dtype) >> ingot_is_complex(routine->dtype);
+    for (int f = 0; f < 2; f++) {
+        variant->cast_from[f] = routine->cast_from[f];
+        if (routine->cast_from[f])
+            real_size = ingot_least(real_size, ingot_dtype_size(routine->cast_from[f]));
+    }
     for (int o = 0; o < routine->operand_count; o++) {
         int binding = 0;
         while (binding < count && memories[binding] != routine->memories[o])

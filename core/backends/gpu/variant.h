@@ -24,7 +24,7 @@ typedef struct {
     uint8_t spread;           /* the tuner's choice of grid, on which no text depends */
     uint8_t is_optional;      /* the tuner's: nobody waits for it, or hears if it fails */
     /* Of the routine, as in ingot_routine; zeros if there is none. */
-    uint8_t dtype, result_dtype;
+    uint8_t dtype, result_dtype, cast_from[2];
     uint16_t operand_count, results;
     uint8_t bindings[INGOT_GPU_ROUTINE_OPERANDS]; /* by operand; the epilogue's are bound first */
 } ingot_variant;

@@ -1,7 +1,12 @@
 /* matmul.h: one group's EDGE by EDGE block of a matrix product.
  *
- * The generator defines EDGE, DEPTH, `element` and LOAD, and perhaps COMPLEX or SIMD_MATRIX. The
- * group walks along k, with a slice of each factor in shared memory while it fetches the next. */
+ * The generator defines EDGE, DEPTH, `element` and LOAD, and perhaps COMPLEX, SIMD_MATRIX, or
+ * LOAD_A and LOAD_B. The group walks along k, with a slice of each factor in shared memory while it
+ * fetches the next. */
+#ifndef LOAD_A
+#define LOAD_A LOAD
+#define LOAD_B LOAD
+#endif
 #define PITCH (EDGE + 4) /* keeps rows aligned, and a transposing copy off a single bank */
 #define FETCHES (EDGE * DEPTH / GROUP)
 #define WORK (EDGE / 16)          /* a thread has WORK by WORK results, */
@@ -48,7 +53,8 @@ FUNCTION element load_factor(const GLOBAL uchar *memory, factor f, position acro
 FUNCTION element load_factor(const GLOBAL uchar *memory, factor f, position across, position depth,
                              bool is_b)
 {
-    return LOAD(memory, f.start + across * f.across_stride + depth * f.depth_stride);
+    const position at = f.start + across * f.across_stride + depth * f.depth_stride;
+    return is_b ? LOAD_B(memory, at) : LOAD_A(memory, at);
 }
 #endif
 
