@@ -89,7 +89,8 @@ test-gpu-memory: $(addprefix $(BUILD)/tests/gpu/test_,allocations checks recover
 		LSAN_OPTIONS=suppressions=tests/gpu/driver_leaks.txt:print_suppressions=0 $$test || exit 1; done
 
 # Oclgrind exits with 0 whatever it finds, so its log must be empty.
-OCLGRIND_TESTS := $(addprefix $(BUILD)/tests/gpu/test_,kernels scatter matmul convolution attention sort)
+OCLGRIND_TESTS := $(addprefix $(BUILD)/tests/gpu/test_,kernels scatter matmul convolution attention \
+	sort scan resample)
 
 .PHONY: test-oclgrind
 gpu-checks: test-oclgrind

@@ -17,6 +17,9 @@ typedef struct {
 
     /* The elements of its one result, if it can hand them in order to an epilogue. May be NULL. */
     int64_t (*epilogue_points)(const ingot_node *);
+
+    /* Runs it on the host's memory, if the host has no op for it. May be NULL. */
+    bool (*run)(const ingot_routine *);
 } ingot_kind_info;
 
 #define INGOT_DECLARE_KIND(id, name) extern const ingot_kind_info ingot_##name##_kind;

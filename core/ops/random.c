@@ -3,6 +3,8 @@
  * In the place of its generator, each op takes a key of 64 bits that no other call has. An
  * element's bits are its position in row-major order, encrypted under that key. So they depend
  * neither on the layout nor on who computes them, or how often. */
+#include "ops/random.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -57,6 +59,16 @@ static ingot_value standard_exponential(ingot_call *c, ingot_value bits)
     return neg(c, apply(c, INGOT_LOG, minimum(c, share, below_one)));
 }
 
+ingot_value ingot_draw_unit(ingot_call *c, const ingot_tensor *shape)
+{
+    return unit(c, block(c, shape, false));
+}
+
+ingot_value ingot_draw_exponential(ingot_call *c, const ingot_tensor *shape)
+{
+    return standard_exponential(c, block(c, shape, false));
+}
+
 /* By Box and Muller's method. */
 static ingot_value standard_normal(ingot_call *c, const ingot_tensor *shape)
 {
@@ -90,7 +102,7 @@ static void lower_uniform(ingot_call *c)
         return;
     ingot_value from = rounded_option(c, FROM);
     ingot_value to = rounded_option(c, TO);
-    ingot_value distance = mul(c, unit(c, block(c, &out, false)), sub(c, to, from));
+    ingot_value distance = mul(c, ingot_draw_unit(c, &out), sub(c, to, from));
     ingot_value x = cast(c, add(c, from, distance), c->dtype);
     store_and_close(c, &out, where(c, less(c, x, to), x, from)); /* it may have rounded up */
 }
@@ -100,7 +112,7 @@ static void lower_exponential(ingot_call *c)
     ingot_tensor out;
     if (!open_in_place(c, &out) || !ingot_require(c, ingot_real(c, 1) > 0))
         return;
-    ingot_value x = standard_exponential(c, block(c, &out, false));
+    ingot_value x = ingot_draw_exponential(c, &out);
     store_and_close(c, &out, divide(c, x, option(c, 1)));
 }
 
@@ -146,7 +158,7 @@ static void lower_bernoulli_each(ingot_call *c)
         !ingot_require_probabilities(c, p))
         return;
     ingot_open(c, &out, 0);
-    ingot_value x = unit(c, block(c, &out, false));
+    ingot_value x = ingot_draw_unit(c, &out);
     store_and_close(c, &out, less(c, x, load(c, p)));
 }
 
@@ -220,5 +232,7 @@ const ingot_row ingot_random_rows[] = {
     {"random_.to", ARGS(TENSOR, INTEGER, KEY), lower_integers, ON_REALS, .variant = 1},
     {"random_.from", ARGS(TENSOR, INTEGER, OPTIONAL(INTEGER), KEY), lower_integers, ON_REALS,
      .variant = 2},
+    {"multinomial", ARGS(TENSOR, INTEGER, INTEGER, OPERAND), ingot_lower_multinomial,
+     .dtypes = ON_FLOATS},
     {0},
 };

@@ -122,12 +122,17 @@ static bool are_plain_indices(const ingot_tensor *index, const range_check *chec
     return true;
 }
 
+static bool is_checked_later(const ingot_call *c, const ingot_tensor *tensor)
+{
+    /* A loop needs one dimension that it does not reduce. */
+    return ingot_peek_may_wait(tensor) && tensor->rank < INGOT_MAX_RANK && can_check_later(c);
+}
+
 static bool require(ingot_call *c, const ingot_tensor *tensor, range_check check)
 {
     if (ingot_numel(tensor) == 0)
         return ingot_builder_ok(&c->builder);
-    /* A loop needs one dimension that it does not reduce. */
-    if (ingot_peek_may_wait(tensor) && tensor->rank < INGOT_MAX_RANK && can_check_later(c)) {
+    if (is_checked_later(c, tensor)) {
         record_check(c, tensor, &check);
         return ingot_builder_ok(&c->builder);
     }
@@ -155,17 +160,18 @@ bool ingot_require_range(ingot_call *c, const ingot_tensor *index, int64_t low, 
 }
 
 /* From +0 up, floats are in the order of their bits. Those of -0 are the least integer. */
+static const struct {
+    ingot_dtype dtype;
+    int64_t minus_zero, one, infinity;
+} formats[] = {
+    [INGOT_F16] = {INGOT_I16, INT16_MIN, 0x3c00, 0x7c00},
+    [INGOT_BF16] = {INGOT_I16, INT16_MIN, 0x3f80, 0x7f80},
+    [INGOT_F32] = {INGOT_I32, INT32_MIN, 0x3f800000, 0x7f800000},
+    [INGOT_F64] = {INGOT_I64, INT64_MIN, 0x3ff0000000000000, 0x7ff0000000000000},
+};
+
 static bool require_up_to(ingot_call *c, const ingot_tensor *tensor, bool only_to_one)
 {
-    static const struct {
-        ingot_dtype dtype;
-        int64_t minus_zero, one, infinity;
-    } formats[] = {
-        [INGOT_F16] = {INGOT_I16, INT16_MIN, 0x3c00, 0x7c00},
-        [INGOT_BF16] = {INGOT_I16, INT16_MIN, 0x3f80, 0x7f80},
-        [INGOT_F32] = {INGOT_I32, INT32_MIN, 0x3f800000, 0x7f800000},
-        [INGOT_F64] = {INGOT_I64, INT64_MIN, 0x3ff0000000000000, 0x7ff0000000000000},
-    };
     ingot_dtype dtype = tensor->dtype;
     if (!ingot_require(c, ingot_is_float(dtype)))
         return false;
@@ -186,4 +192,31 @@ bool ingot_require_probabilities(ingot_call *c, const ingot_tensor *tensor)
 bool ingot_require_non_negative(ingot_call *c, const ingot_tensor *tensor)
 {
     return require_up_to(c, tensor, false);
+}
+
+bool ingot_require_weights(ingot_call *c, const ingot_tensor *rows)
+{
+    ingot_tensor bits = *rows;
+    bits.dtype = formats[rows->dtype].dtype;
+    range_check check = {0, formats[rows->dtype].infinity, formats[rows->dtype].minus_zero,
+                         .complaint = "no weight should be infinite, NaN or negative"};
+    bool is_later = is_checked_later(c, rows);
+    if (!require(c, &bits, check))
+        return false;
+    if (is_later) {
+        ingot_tensor most =
+            ingot_new_tensor(&c->builder, bits.dtype, 2, (int64_t[]){bits.sizes[0], 1}, NULL);
+        ingot_open(c, &bits, 1U << 1);
+        store(c, &most, fold(c, INGOT_MAX, load(c, &bits)));
+        ingot_close(c);
+        record_check(c, &most,
+                     &(range_check){1, INT64_MAX, 1,
+                                    .complaint = "some weight in each row should be positive"});
+        return ingot_builder_ok(&c->builder);
+    }
+    const range_check zeros = {0, 1, check.exempt, NULL, bits.dtype, ingot_peek(&c->builder, rows)};
+    for (int64_t row = 0; row < bits.sizes[0] && zeros.data; row++)
+        ingot_require(
+            c, !line_in_range(&zeros, row * bits.strides[0], bits.sizes[1], bits.strides[1]));
+    return ingot_builder_ok(&c->builder);
 }

@@ -18,4 +18,7 @@ void ingot_promise_indices(ingot_call *c, const ingot_tensor *result, int64_t bo
 bool ingot_require_probabilities(ingot_call *c, const ingot_tensor *tensor);
 bool ingot_require_non_negative(ingot_call *c, const ingot_tensor *tensor);
 
+/* Of a float matrix that is not empty: all are finite and at least 0, and no row is all zeros. */
+bool ingot_require_weights(ingot_call *c, const ingot_tensor *rows);
+
 #endif

@@ -56,7 +56,9 @@ def assert_uncorrelated(x, y):
 
 def draws_on_the_host():
     counts = torch.ingot.stats()["host_ops"]
-    return sum(n for op, n in counts.items() if re.search("bernoulli|normal|uniform|rand|expo", op))
+    return sum(
+        n for op, n in counts.items() if re.search("bernoulli|normal|uniform|rand|expo|multi", op)
+    )
 
 
 @pytest.fixture
@@ -87,6 +89,16 @@ def test_ends_of_the_ranges(recorded, dtype):
     assert [x.bernoulli_(p).eq(p).all().item() for p in (0, 1)] == [True, True]
     ends = put(torch.tensor([0.0, -0.0, 1.0], dtype=dtype), recorded).expand(COUNT, 3)
     assert torch.bernoulli(ends).eq(ends).all()
+
+
+@pytest.mark.parametrize(("count", "replacement"), [(1, False), (3, False), (5, True)])
+def test_multinomial(recorded, count, replacement):
+    weights = torch.tensor([0, 4, 1, 0, 2, 3, 0.0])
+    samples = put(weights, recorded).expand(COUNT, -1).multinomial(count, replacement).cpu()
+    independent = samples.flatten() if replacement else samples[:, 0]
+    assert_distributed(independent, lambda x: weights.cumsum(0)[x.long()] / 10)
+    assert weights[samples].all()
+    assert replacement or samples.sort().values.diff().all()
 
 
 def test_float64_has_all_its_bits(recorded):

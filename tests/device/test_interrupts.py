@@ -50,7 +50,7 @@ def check_it_stops(read=torch.Tensor.cpu, kind=KeyboardInterrupt):
 
 READS = {
     "cpu": "torch.Tensor.cpu",
-    "host op": "lambda result: result.cumsum(0)",
+    "host op": "lambda result: result.erfc()",
     "data_ptr": "lambda result: result.untyped_storage().data_ptr()",
     "share_memory_": "torch.Tensor.share_memory_",
     "synchronize": "lambda _: torch.ingot.synchronize()",
@@ -86,8 +86,8 @@ def test_it_stops_in_backward():
     run("""
         weight = torch.ones(SIZE, SIZE, device="ingot", requires_grad=True)
 
-        def read(result):  # cumsum is a host op, and only its gradient needs the result
-            weight.cumsum(0).backward(result)
+        def read(result):  # an FFT is a host op, and only its gradient needs the result
+            torch.fft.fft(weight).real.backward(result)
 
         check_it_stops(read)
     """)

@@ -92,7 +92,7 @@ class Program:
         self.value = self.value.roll(1, 0) - self.value / 2
 
     def fall_back(self, _):
-        self.value = self.value.cumsum(1) / 16
+        self.value = self.value.erfc()
 
     def keep_product(self, _):
         self.results.append((self.value @ self.narrow).square().mean())

@@ -44,6 +44,26 @@ def test_the_kind_of_error_is_stocks(device, name):
     assert_matches_cpu(lambda device: apply(name, device, 2), device)
 
 
+@pytest.mark.parametrize("row", [[0, -0.0], [1, -1], [1, torch.inf], [torch.nan, 1]], ids=str)
+def test_bad_weights_for_multinomial(device, row):
+    weights = put(-torch.tensor([[1.0, 0.0], row]), device).neg()
+    with pytest.raises(RuntimeError) as error:
+        weights.multinomial(2, replacement=True).cpu()
+    is_late = "after the call" in str(error.value)
+    assert is_late == (os.environ.get("INGOT_ENGINE") in ("opencl", "metal"))
+
+
+@pytest.mark.parametrize(("count", "replacement"), [(1, True), (7, False), (300, True)])
+def test_multinomial_gives_stocks_samples(device, count, replacement):
+    def run(device):
+        torch.manual_seed(count)
+        weights = put(noise(3, 9000), device).relu()
+        return weights.multinomial(count, replacement), torch.rand(2)
+
+    for ours, stock in zip(run(device), run(CPU), strict=True):
+        assert torch.equal(ours.cpu(), stock)
+
+
 def test_a_bad_index_leaves_the_weights_as_they_were(device):
     table = torch.nn.Embedding(3, 4).to(device)
     before = table.weight.detach().cpu()

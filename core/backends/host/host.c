@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/runtime.h"
+#include "nodes/kind.h"
 
 /* A host's kernel allocates its own results, and a copy of a large one would double it. Smaller
  * ones are copied, which keeps them in the pool and fit for sharing with a GPU. */
@@ -52,6 +53,9 @@ static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_ans
             return err;
         call->tensors[o]->buffer = memory->host;
     }
+    const ingot_kind_info *kind = ingot_kinds[routine->kind];
+    if (kind->run && kind->run(routine))
+        return NULL;
     return ingot_rt.host.run_op(call->op, call->args, call->arg_count, call->results,
                                 call->result_count);
 }

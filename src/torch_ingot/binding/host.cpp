@@ -155,6 +155,44 @@ void fill_result(const ingot_tensor &result, const at::Tensor &target, const at:
     target.copy_(value);
 }
 
+// The op's `out` form, unless that only copies the op's results.
+std::optional<c10::OperatorHandle> find_out_form(const c10::OperatorHandle &op)
+{
+    const auto &given = op.schema().arguments();
+    for (const char *overload : {"out", "grad_input", "values", "values_stable", "dim_values"}) {
+        const auto form = c10::Dispatcher::singleton().findSchema({op.schema().name(), overload});
+        if (!form || form->hasTag(at::Tag::generated))
+            continue;
+        const auto &taken = form->schema().arguments();
+        if (taken.size() == given.size() + op.schema().returns().size() &&
+            std::equal(given.begin(), given.end(), taken.begin(),
+                       [](const auto &a, const auto &b) { return a.name() == b.name(); }))
+            return form;
+    }
+    return std::nullopt;
+}
+
+// Computes straight into the results, which saves a copy. False if the op has no form for that.
+bool call_out_form(const c10::OperatorHandle &op, Stack &stack,
+                   std::span<const ingot_tensor> results, std::span<const at::Tensor> targets)
+{
+    auto &forms =
+        immortal<std::unordered_map<c10::OperatorHandle, std::optional<c10::OperatorHandle>>>();
+    const auto [entry, is_new] = forms.try_emplace(op);
+    std::optional<c10::OperatorHandle> &form = entry->second;
+    if (is_new)
+        form = find_out_form(op);
+    if (!form || !std::ranges::all_of(targets, &at::Tensor::defined))
+        return false;
+    stack.insert(stack.end(), targets.begin(), targets.end());
+    form->callBoxed(stack);
+    // A kernel may lay out its `out` afresh.
+    for (size_t i = 0; i < results.size(); i++)
+        if (targets[i].strides() != c10::IntArrayRef(results[i].strides, results[i].rank))
+            view_memory(results[i]).copy_(targets[i].clone());
+    return true;
+}
+
 ingot_error *run_op(int id, const ingot_arg *args, int count, const ingot_tensor *results,
                     int result_count)
 {
@@ -168,7 +206,8 @@ ingot_error *run_op(int id, const ingot_arg *args, int count, const ingot_tensor
         for (int i = 0; i < result_count; i++)
             targets.push_back(results[i].buffer ? view_memory(results[i]) : at::Tensor());
         count_host_op(*op);
-        if (call_widened(*op, stack, targets))
+        if (call_widened(*op, stack, targets) ||
+            call_out_form(*op, stack, std::span(results, result_count), targets))
             return;
         op->callBoxed(stack);
         for (int i = 0; i < result_count; i++)

@@ -9,6 +9,7 @@
 #include "registration.h"
 #include "storage.h"
 
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/empty_strided.h>
 
 #include <utility>
@@ -41,7 +42,7 @@ class DrawKernel final : public c10::OperatorKernel
     DrawKernel(int id, const c10::OperatorHandle &op, int generator_index)
         : lowering(id, op.schema()), generator_index(generator_index),
           is_in_place(is_written(op.schema().arguments()[0])),
-          is_mask(name_of(op) == "bernoulli_.float")
+          is_mask(name_of(op) == "bernoulli_.float"), takes_noise(name_of(op) == "multinomial")
     {
     }
 
@@ -61,6 +62,8 @@ class DrawKernel final : public c10::OperatorKernel
         }
         const internals::ExcludeDispatchKeyGuard done_already(
             c10::autograd_dispatch_keyset_with_ADInplaceOrView);
+        if (takes_noise && !records && record_with_noise(*stack, values, source))
+            return;
         if (is_mask && fill_with_mask(values[0].toTensor(), values[1].toDouble(), source))
             stack->resize(stack->size() - 2);
         else if (is_in_place && is_better_replaced(values[0].toTensor()))
@@ -70,6 +73,30 @@ class DrawKernel final : public c10::OperatorKernel
     }
 
   private:
+    // If it is declined, the generator is as it was.
+    bool record_with_noise(Stack &stack, std::span<c10::IValue> values, at::Generator source) const
+    {
+        const at::Tensor weights = values[0].toTensor();
+        const int64_t count = values[1].toInt();
+        if (!weights.is_privateuseone() || weights.dim() == 0 || weights.dim() > 2 || count < 1 ||
+            !weights.is_floating_point() || weights.element_size() == 1)
+            return false;
+        const at::Tensor state = (std::lock_guard(source.mutex()), source.get_state());
+        at::DimVector samples(weights.sizes());
+        samples.back() = count;
+        const at::Tensor noise =
+            values[2].toBool() && count > 1
+                ? weights.new_empty(samples, c10::kDouble).uniform_(0, 1, source)
+                : at::empty_like(weights).exponential_(1, source);
+        c10::IValue given = std::exchange(values[generator_index], noise);
+        if (lowering.record(stack))
+            return true;
+        values[generator_index] = std::move(given);
+        const std::lock_guard lock(source.mutex());
+        source.set_state(state);
+        return false;
+    }
+
     // The order of the CPU's draws depends on the strides alone.
     static void draw_and_copy(const c10::OperatorHandle &op, Stack *stack, c10::IValue &target)
     {
@@ -81,7 +108,7 @@ class DrawKernel final : public c10::OperatorKernel
 
     Lowering lowering;
     int generator_index;
-    bool is_in_place, is_mask;
+    bool is_in_place, is_mask, takes_noise;
     bool records = ingot_records_draws();
 };
 
