@@ -29,7 +29,8 @@ endif
 
 # Text that the library hands to compilers at run time. core/X is included as "X.inc", a list of
 # bytes, without its own quoted includes.
-EMBEDDED := $(wildcard core/backends/cpu/simd/*.h core/backends/*/prelude/*)
+EMBEDDED := $(wildcard core/backends/cpu/simd/*.h core/backends/*/prelude/*) \
+	core/nodes/resample_methods.h
 EMBEDS := $(EMBEDDED:core/%=$(BUILD)/embed/%.inc)
 
 $(BUILD)/embed/%.inc: core/%

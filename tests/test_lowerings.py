@@ -35,6 +35,7 @@ REPRESENTATIVES = {
     "nonzero": "nonzero",
     "norm": "native_layer_norm",
     "optimizer": "_fused_sgd",
+    "padding": "reflection_pad1d_backward",
     "pooling": "max_pool2d_with_indices",
     "reduction": "sum",
     "scan": "cumsum",
@@ -43,6 +44,7 @@ REPRESENTATIVES = {
     "softmax": "_log_softmax",
     "sort": "topk",
     "unary": "erf",
+    "upsampling": "upsample_linear1d",
 }
 
 

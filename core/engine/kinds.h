@@ -11,6 +11,7 @@
     X(CONVOLUTION_BACKWARD, convolution_backward) \
     X(ATTENTION, attention)                       \
     X(ATTENTION_BACKWARD, attention_backward)     \
+    X(RESAMPLE, resample)                         \
     X(SCAN, scan)                                 \
     X(SORT, sort)                                 \
     X(HOST_OP, host_op)

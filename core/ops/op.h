@@ -106,7 +106,7 @@ static inline bool ingot_accepts_none(const ingot_row *row, int index)
 #define INGOT_FAMILIES(X)                                                                          \
     X(unary) X(arithmetic) X(logic) X(activation) X(loss) X(fill) X(copy) X(reduction) X(extremum) \
     X(softmax) X(norm) X(matmul) X(gather) X(scatter) X(nonzero) X(optimizer) X(convolution)       \
-    X(pooling) X(attention) X(random) X(sort) X(scan) X(search)
+    X(pooling) X(attention) X(random) X(sort) X(scan) X(search) X(padding) X(upsampling)
 // clang-format on
 
 #define INGOT_DECLARE_FAMILY(family) extern const ingot_row ingot_##family##_rows[];

@@ -1,50 +1,93 @@
-/* pooling.c: max pooling over small windows of a plane, and its derivative. */
+/* pooling.c: pooling and its derivatives. A maximum over small windows of a plane is a loop, and
+ * every maximum's derivative is a scatter. The rest are routines. */
 #include "ops/convolution.h"
 #include "ops/indexing.h"
+#include "ops/resample.h"
 
 /* Argument numbers, counted from the input. */
-enum { INPUT, KERNEL, STRIDE, PADDING, DILATION, CEIL_MODE };
+enum { INPUT, KERNEL, STRIDE, PADDING };
+enum { DILATION = PADDING + 1, MAX_CEIL_MODE };
+enum { AVERAGE_CEIL_MODE = PADDING + 1, COUNTS_PADDING, DIVISOR };
 
 /* A window is unrolled, so that the kernel's vectors run across windows. */
 enum { MAX_SIDE = 3 };
 
-typedef struct {
-    const ingot_tensor *input;
-    ingot_tensor output; /* a meta tensor */
-    ingot_format format;
-    int first; /* the first of the two pooled dimensions */
-    int64_t kernel[2], stride[2], padding[2];
-    bool overhangs; /* some window reaches past an edge */
-} pooling;
-
-static bool describe(ingot_call *c, const ingot_arg *args, pooling *p)
+static bool count_windows(ingot_resample_axis *axis, bool rounds_up)
 {
-    const ingot_tensor *input = &args[INPUT].tensor;
-    *p = (pooling){input, *input, .first = input->rank - 2};
-    int64_t dilation[2];
-    if (!ingot_compute_in(c, input->dtype) ||
-        !ingot_require(c, (input->rank == 3 || input->rank == 4) && ingot_numel(input) > 0) ||
-        !ingot_require(c, ingot_read_setting(&args[KERNEL], 2, 1, p->kernel) &&
-                              ingot_read_setting(&args[args[STRIDE].count ? STRIDE : KERNEL], 2, 1,
-                                                 p->stride) &&
-                              ingot_read_setting(&args[PADDING], 2, 0, p->padding) &&
-                              ingot_read_setting(&args[DILATION], 2, 1, dilation)))
-        return false;
-    for (int d = 0; d < 2; d++) {
-        int64_t size = input->sizes[p->first + d];
-        int64_t slack = size + 2 * p->padding[d] - p->kernel[d];
-        if (!ingot_require(c, slack >= 0 && dilation[d] == 1 && p->padding[d] <= p->kernel[d] / 2))
-            return false;
-        int64_t last = slack / p->stride[d];
-        if (args[CEIL_MODE].number.integer && slack % p->stride[d] &&
-            (last + 1) * p->stride[d] < size + p->padding[d])
-            last++;
-        p->output.sizes[p->first + d] = last + 1;
-        p->overhangs |= p->padding[d] > 0 || last * p->stride[d] + p->kernel[d] > size;
+    int64_t slack = axis->input + 2 * axis->padding - axis->dilation * (axis->kernel - 1) - 1;
+    int64_t last = slack / axis->stride;
+    if (rounds_up && slack % axis->stride &&
+        (last + 1) * axis->stride < axis->input + axis->padding)
+        last++;
+    axis->output = last + 1;
+    return slack >= 0 && axis->padding <= axis->kernel / 2;
+}
+
+static bool read_windows(ingot_call *c, const ingot_arg *args, ingot_resample *r)
+{
+    int64_t kernel[INGOT_RESAMPLE_AXES];
+    int64_t stride[INGOT_RESAMPLE_AXES];
+    int64_t padding[INGOT_RESAMPLE_AXES];
+    int64_t dilation[] = {1, 1, 1};
+    bool is_max = r->method == INGOT_RESAMPLE_MAX;
+    if (!ingot_read_setting(&args[KERNEL], r->rank, 1, kernel) ||
+        !ingot_read_setting(&args[args[STRIDE].count ? STRIDE : KERNEL], r->rank, 1, stride) ||
+        !ingot_read_setting(&args[PADDING], r->rank, 0, padding) ||
+        (is_max && !ingot_read_setting(&args[DILATION], r->rank, 1, dilation)))
+        return ingot_require(c, false);
+    for (int d = 0; d < r->rank; d++) {
+        ingot_resample_axis *axis = &r->axes[d];
+        *axis = (ingot_resample_axis){axis->input, .kernel = kernel[d], .stride = stride[d],
+                                      .dilation = dilation[d], .padding = padding[d]};
+        ingot_require(
+            c,
+            count_windows(axis, args[is_max ? MAX_CEIL_MODE : AVERAGE_CEIL_MODE].number.integer));
+        ingot_require(c, is_max || r->rank == 2 || axis->kernel <= axis->input);
     }
-    p->format = input->rank == 4 ? ingot_suggest_format(input) : INGOT_CONTIGUOUS;
-    p->output = ingot_like(&p->output, input->dtype, p->format);
+    if (!is_max) {
+        bool overrides = args[DIVISOR].kind != INGOT_ARG_NONE;
+        r->counts_padding = args[COUNTS_PADDING].number.integer;
+        r->divisor = overrides ? args[DIVISOR].number.integer : 0;
+        ingot_require(c, !overrides || (r->divisor > 0 && r->divisor <= INT32_MAX));
+    }
+    return ingot_builder_ok(&c->builder);
+}
+
+static const ingot_arg *from_input(const ingot_call *c)
+{
+    return c->args + ((c->row->variant & IS_BACKWARD) != 0);
+}
+
+static bool describe(ingot_call *c, ingot_resample *r)
+{
+    const ingot_arg *args = from_input(c);
+    if (!ingot_begin_resample(c, &args[INPUT].tensor, r))
+        return false;
+    if (r->method <= INGOT_RESAMPLE_MAX)
+        return read_windows(c, args, r);
+    if (!r->is_backward && !ingot_require(c, args[1].count == r->rank))
+        return false;
+    const int64_t *sizes =
+        r->is_backward ? r->source.sizes + r->source.rank - r->rank : args[1].ints;
+    for (int d = 0; d < r->rank; d++)
+        r->axes[d].output = sizes[d];
     return true;
+}
+
+static void lower_pooling(ingot_call *c)
+{
+    ingot_resample r;
+    if (describe(c, &r))
+        ingot_record_resample(c, &r, &from_input(c)->tensor);
+}
+
+static bool overhangs(const ingot_resample *r)
+{
+    bool found = false;
+    for (const ingot_resample_axis *axis = r->axes; axis < r->axes + r->rank; axis++)
+        found |=
+            axis->padding > 0 || (axis->output - 1) * axis->stride + axis->kernel > axis->input;
+    return found;
 }
 
 /* Where the windows' taps lie along one dimension. One past an edge repeats the edge, which changes
@@ -54,62 +97,60 @@ typedef struct {
     ingot_value offsets[MAX_SIDE]; /* only where windows overhang */
 } taps;
 
-static taps taps_along(ingot_call *c, const pooling *p, int d)
+static taps taps_along(ingot_call *c, const ingot_resample *r, int d)
 {
     taps line = {0};
-    int dim = p->first + d;
-    int64_t size = p->input->sizes[dim];
-    ingot_value start = mul(c, position(c, dim), index_parameter(c, p->stride[d]));
+    const ingot_resample_axis *axis = &r->axes[d];
+    int dim = r->source.rank - 2 + d;
+    ingot_value start = mul(c, position(c, dim), index_parameter(c, axis->stride));
     ingot_value zero = ingot_const(&c->builder, INGOT_I64, 0);
-    ingot_value edge = index_parameter(c, size - 1);
-    for (int i = 0; i < p->kernel[d]; i++) {
-        ingot_value shift = ingot_const(&c->builder, INGOT_I64, (double)(i - p->padding[d]));
+    ingot_value edge = index_parameter(c, axis->input - 1);
+    for (int i = 0; i < axis->kernel; i++) {
+        ingot_value shift = ingot_const(&c->builder, INGOT_I64, (double)(i - axis->padding));
         line.positions[i] = add(c, start, shift);
-        if (p->overhangs) {
+        if (overhangs(r)) {
             line.positions[i] = clamp(c, line.positions[i], zero, edge);
             line.offsets[i] =
-                ingot_index(&c->builder, line.positions[i], size, p->input->strides[dim]);
+                ingot_index(&c->builder, line.positions[i], axis->input, r->source.strides[dim]);
         }
     }
     return line;
 }
 
-static ingot_value read_tap(ingot_call *c, const pooling *p, const taps *lines, const int *tap)
+static ingot_value read_tap(ingot_call *c, const ingot_resample *r, const taps *lines,
+                            const int *tap)
 {
-    ingot_tensor view = *p->input;
-    for (int d = 0; d < 2; d++) {
-        int dim = p->first + d;
-        view.sizes[dim] = p->output.sizes[dim];
-        view.strides[dim] *= p->overhangs ? 0 : p->stride[d];
-        view.offset += p->overhangs ? 0 : tap[d] * p->input->strides[dim];
+    bool gathers = overhangs(r);
+    ingot_tensor view = r->source;
+    for (int d = 0, dim = view.rank - 2; d < 2; d++, dim++) {
+        view.sizes[dim] = r->axes[d].output;
+        view.offset += gathers ? 0 : tap[d] * view.strides[dim];
+        view.strides[dim] *= gathers ? 0 : r->axes[d].stride;
     }
-    if (!p->overhangs)
+    if (!gathers)
         return load(c, &view);
     return ingot_gather(&c->builder, &view,
                         add(c, lines[0].offsets[tap[0]], lines[1].offsets[tap[1]]));
 }
 
-static void lower_max_pool(ingot_call *c)
+static void unroll_max(ingot_call *c, const ingot_resample *r)
 {
-    pooling p;
-    if (!describe(c, c->args, &p) ||
-        !ingot_require(c, p.kernel[0] <= MAX_SIDE && p.kernel[1] <= MAX_SIDE))
-        return;
-    ingot_tensor meta = ingot_like(&p.output, INGOT_I64, p.format);
-    ingot_tensor values = ingot_output(c, &p.output);
+    ingot_tensor meta = ingot_resample_result(c, r, &r->source);
+    ingot_tensor values = ingot_output(c, &meta);
+    meta.dtype = INGOT_I64;
     ingot_tensor positions = ingot_output(c, &meta);
 
     ingot_open(c, &meta, 0);
     taps lines[2];
     for (int d = 0; d < 2; d++)
-        lines[d] = taps_along(c, &p, d);
-    ingot_value width = index_parameter(c, p.input->sizes[p.first + 1]);
+        lines[d] = taps_along(c, r, d);
+    ingot_value width = index_parameter(c, r->axes[1].input);
     ingot_value best = INGOT_NO_VALUE;
     ingot_value best_position = INGOT_NO_VALUE;
-    for (int row = 0; row < p.kernel[0]; row++) {
+    for (int row = 0; row < r->axes[0].kernel; row++) {
         ingot_value row_start = mul(c, lines[0].positions[row], width);
-        for (int column = 0; column < p.kernel[1]; column++) {
-            ingot_value x = read_tap(c, &p, lines, (int[]){row, column});
+        for (int column = 0; column < r->axes[1].kernel; column++) {
+            ingot_value x = read_tap(c, r, lines, (int[]){row, column});
             ingot_value position = add(c, row_start, lines[1].positions[column]);
             if (row > 0 || column > 0) {
                 ingot_value wins = either(c, less(c, best, x), is_nan(c, x));
@@ -123,41 +164,81 @@ static void lower_max_pool(ingot_call *c)
     store(c, &values, best);
     store(c, &positions, best_position);
     ingot_close(c);
-    ingot_promise_indices(c, &positions, p.input->sizes[p.first] * p.input->sizes[p.first + 1]);
 }
 
-static void lower_max_pool_backward(ingot_call *c)
+static void lower_max_of_planes(ingot_call *c)
 {
-    pooling p;
+    ingot_resample r;
+    if (!describe(c, &r))
+        return;
+    bool is_small = true;
+    for (int d = 0; d < 2; d++)
+        is_small &= r.axes[d].kernel <= MAX_SIDE && r.axes[d].dilation == 1;
+    if (is_small)
+        unroll_max(c, &r);
+    else
+        ingot_record_resample(c, &r, &c->args[INPUT].tensor);
+}
+
+static void lower_max_backward(ingot_call *c)
+{
+    ingot_resample r;
     const ingot_tensor *grad = &c->args[0].tensor;
     const ingot_tensor *positions = &c->args[c->count - 1].tensor;
-    if (!describe(c, c->args + 1, &p) ||
-        !ingot_require(c, grad->dtype == c->dtype && ingot_same_shape(grad, &p.output) &&
-                              positions->dtype == INGOT_I64 && ingot_same_shape(positions, grad)))
+    if (!describe(c, &r))
         return;
-    int64_t area = p.input->sizes[p.first] * p.input->sizes[p.first + 1];
-    if (!ingot_require_range(c, positions, 0, area, NULL))
+    ingot_tensor meta = ingot_resample_result(c, &r, &from_input(c)->tensor);
+    int first = grad->rank - r.rank;
+    unsigned pooled = ingot_first_dims(r.rank) << first;
+    int64_t area = ingot_volume(meta.rank, meta.sizes, pooled);
+    /* That kernel of PyTorch's ignores the strides of the positions. */
+    ingot_require(c, r.method == INGOT_RESAMPLE_MAX || r.rank == 2 ||
+                         ingot_is_in_format(positions, INGOT_CONTIGUOUS));
+    if (!ingot_require(c, positions->dtype == INGOT_I64 && ingot_same_shape(positions, grad)) ||
+        !ingot_require_range(c, positions, 0, area, NULL))
         return;
-    ingot_tensor meta = ingot_like(p.input, c->dtype, p.format);
     ingot_tensor out = ingot_output(c, &meta);
     ingot_tensor planes = out;
-    for (int dim = p.first; dim < out.rank; dim++) {
+    for (int dim = first; dim < out.rank; dim++) {
         planes.sizes[dim] = grad->sizes[dim];
         planes.strides[dim] = 0;
     }
     ingot_zero(c, &out);
-    ingot_open(c, grad, 3U << p.first);
+    ingot_open(c, grad, pooled);
     ingot_value offset =
-        ingot_index(&c->builder, load(c, positions), area, out.strides[p.first + 1]);
+        ingot_index(&c->builder, load(c, positions), area, out.strides[out.rank - 1]);
     ingot_scatter(&c->builder, &planes, offset, load(c, grad), true);
     ingot_close(c);
 }
 
+#define MAX_SETTINGS INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGER
+#define AVERAGE_SETTINGS INTEGERS, INTEGERS, INTEGERS, INTEGER, INTEGER, OPTIONAL(INTEGER)
+
+// clang-format off
+#define MAX_POOL(name, rank, lower)                                                                \
+    {name, ARGS(TENSOR, MAX_SETTINGS), lower, ON_FLOATS, RESAMPLES(MAX, rank, KEEPS_FORMAT)},      \
+    {name "_backward", ARGS(TENSOR, TENSOR, MAX_SETTINGS, TENSOR), lower_max_backward, ON_FLOATS,  \
+     RESAMPLES(MAX, rank, KEEPS_FORMAT | IS_BACKWARD)}
+#define AVERAGE_POOL(name, rank, dtypes, traits)                                                   \
+    {name, ARGS(TENSOR, AVERAGE_SETTINGS), lower_pooling, dtypes,                                  \
+     RESAMPLES(AVERAGE, rank, traits)},                                                            \
+    {name "_backward", ARGS(TENSOR, TENSOR, AVERAGE_SETTINGS), lower_pooling, dtypes,              \
+     RESAMPLES(AVERAGE, rank, (traits) | IS_BACKWARD)}
+#define ADAPTIVE_POOL(name, method, rank, traits, lower_backward, ...)                             \
+    {name, ARGS(TENSOR, INTEGERS), lower_pooling, ON_FLOATS, RESAMPLES(method, rank, traits)},     \
+    {name "_backward", ARGS(TENSOR, __VA_ARGS__), lower_backward, ON_FLOATS,                       \
+     RESAMPLES(method, rank, (traits) | IS_BACKWARD)}
+// clang-format on
+
 const ingot_row ingot_pooling_rows[] = {
-    {"max_pool2d_with_indices", ARGS(TENSOR, INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGER),
-     lower_max_pool, .dtypes = ON_FLOATS},
-    {"max_pool2d_with_indices_backward",
-     ARGS(TENSOR, TENSOR, INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGER, TENSOR),
-     lower_max_pool_backward, .dtypes = ON_FLOATS},
+    MAX_POOL("max_pool2d_with_indices", 2, lower_max_of_planes),
+    MAX_POOL("max_pool3d_with_indices", 3, lower_pooling),
+    AVERAGE_POOL("avg_pool2d", 2, ON_FLOATS, KEEPS_FORMAT),
+    AVERAGE_POOL("avg_pool3d", 3, ON_WIDE_FLOATS, 0),
+    ADAPTIVE_POOL("_adaptive_avg_pool2d", ADAPTIVE_AVERAGE, 2, KEEPS_FORMAT, lower_pooling, TENSOR),
+    ADAPTIVE_POOL("_adaptive_avg_pool3d", ADAPTIVE_AVERAGE, 3, 0, lower_pooling, TENSOR),
+    ADAPTIVE_POOL("adaptive_max_pool2d", ADAPTIVE_MAX, 2, KEEPS_FORMAT, lower_max_backward, TENSOR,
+                  TENSOR),
+    ADAPTIVE_POOL("adaptive_max_pool3d", ADAPTIVE_MAX, 3, 0, lower_max_backward, TENSOR, TENSOR),
     {0},
 };

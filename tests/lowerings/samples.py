@@ -22,6 +22,7 @@ OTHER_ENTRIES = {
     "conv_transpose2d", "conv_transpose3d", "group_norm", "layer_norm", "log_softmax", "logsigmoid",
     "max_pool2d", "nll_loss", "prelu", "scaled_dot_product_attention", "softmax", "to",
     "vector_norm", "xlog1py",
+    "adaptive_avg_pool2d", "adaptive_avg_pool3d", "interpolate", "max_pool3d", "pad",
 }  # fmt: skip
 
 

@@ -7,6 +7,7 @@ const ingot_gpu_kind *const ingot_gpu_kinds[INGOT_KIND_COUNT] = {
     [INGOT_KIND_CONVOLUTION] = &ingot_gpu_convolution,
     [INGOT_KIND_CONVOLUTION_BACKWARD] = &ingot_gpu_convolution_backward,
     [INGOT_KIND_ATTENTION] = &ingot_gpu_attention,
+    [INGOT_KIND_RESAMPLE] = &ingot_gpu_resample,
     [INGOT_KIND_SCAN] = &ingot_gpu_scan,
     [INGOT_KIND_SORT] = &ingot_gpu_sort,
 };

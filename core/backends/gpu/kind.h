@@ -50,7 +50,7 @@ typedef struct {
 
 extern const ingot_gpu_kind ingot_gpu_loop, ingot_gpu_matmul, ingot_gpu_convolution,
     ingot_gpu_convolution_backward, ingot_gpu_attention;
-extern const ingot_gpu_kind ingot_gpu_sort, ingot_gpu_scan;
+extern const ingot_gpu_kind ingot_gpu_sort, ingot_gpu_scan, ingot_gpu_resample;
 
 extern const ingot_gpu_kind ingot_gpu_sorted_scatter;
 
