@@ -12,7 +12,7 @@ double ingot_rates_price(const ingot_rates *rates, const ingot_cost *cost, doubl
 {
     double computing =
         cost->operations * rates->operation + cost->multiply_adds * rates->multiply_add;
-    return rates->launch +
+    return rates->launch * (1 + cost->launches) +
            fmax(cost->bytes * rates->byte, computing * (cost->is_f64 ? f64_slowdown : 1));
 }
 

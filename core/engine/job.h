@@ -63,6 +63,7 @@ typedef struct {
     double multiply_adds; /* of real numbers */
     double scattered;     /* the length of the rows that it scatters, which go in order */
     double indices;       /* how many it scatters by, where rows that share theirs count once */
+    double launches;      /* beyond the first, of a routine that is unrolled */
     bool is_f64;
 } ingot_cost;
 

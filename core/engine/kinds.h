@@ -14,6 +14,8 @@
     X(RESAMPLE, resample)                         \
     X(SCAN, scan)                                 \
     X(SORT, sort)                                 \
+    X(RECURRENCE, recurrence)                     \
+    X(RECURRENCE_BACKWARD, recurrence_backward)   \
     X(HOST_OP, host_op)
 
 #define INGOT_AS_KIND(id, name) INGOT_KIND_##id,

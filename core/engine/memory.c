@@ -245,6 +245,9 @@ void ingot_memory_release(ingot_memory *memory)
 {
     if (!memory)
         return;
+    if (memory->keepsake.workspace)
+        memory->keepsake.free_workspace(memory->keepsake.workspace);
+    memory->keepsake = (ingot_keepsake){0};
     ingot_memory_totals.requested -= (int64_t)memory->bytes;
     ingot_rt.stats.bytes_allocated -= (int64_t)memory->capacity;
     history.serves_gpu |= memory->device != NULL;

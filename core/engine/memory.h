@@ -7,6 +7,13 @@
 typedef struct ingot_engine ingot_engine;
 typedef struct ingot_residence ingot_residence;
 
+/* What a routine has left with its result for its gradient. A copy of the result has neither. */
+typedef struct {
+    bool is_filled;  /* it has stored the result */
+    void *workspace; /* of the host's kernel, which stores nothing in it */
+    void (*free_workspace)(void *);
+} ingot_keepsake;
+
 typedef struct ingot_memory {
     void *host;
     size_t bytes, capacity;  /* what was asked for, and what it has */
@@ -18,6 +25,7 @@ typedef struct ingot_memory {
     bool blank;                 /* nothing has been put in it */
     bool exposed;               /* its address has escaped, so it stays on the host */
     uint16_t plans_served;      /* with its present contents or their updates */
+    ingot_keepsake keepsake;
 
     /* The pool's. */
     uint64_t pooled_at;                 /* 0 while it is in use */

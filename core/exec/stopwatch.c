@@ -43,7 +43,8 @@ static ingot_best_time *rate_shown_by(const ingot_cached_plan *cached, int i)
 {
     const ingot_step *step = &cached->plan->steps[i];
     ingot_rates *rates = &engine_of(cached, i)->rates;
-    bool computes = step->cost.multiply_adds * rates->multiply_add > step->cost.bytes * rates->byte;
+    bool computes = step->cost.multiply_adds * rates->multiply_add >
+                    step->cost.bytes * rates->byte + step->cost.launches * rates->launch;
     return computes && !step->cost.is_f64 && is_long(cached, i) ? &rates->of_kind[step->kind]
                                                                 : NULL;
 }

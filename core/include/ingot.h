@@ -15,7 +15,7 @@ extern "C" {
 
 #define INGOT_API __attribute__((visibility("default")))
 
-enum { INGOT_MAX_RANK = 8, INGOT_MAX_RESULTS = 4 };
+enum { INGOT_MAX_RANK = 8, INGOT_MAX_RESULTS = 8 };
 
 /* Errors */
 
@@ -163,6 +163,47 @@ INGOT_API int ingot_op_find(const char *name); /* -1 if it has no lowering */
  * every use of what was made from it. */
 INGOT_API ingot_error *ingot_op_call(int op, const ingot_arg *args, int count, ingot_outcome *out);
 
+/* Recurrent layers. ATen has no op for one direction of one layer, or for its gradient. */
+
+typedef enum { INGOT_CELL_LSTM, INGOT_CELL_GRU, INGOT_CELL_TANH, INGOT_CELL_RELU } ingot_cell;
+
+/* A layer's tensors, laid out as PyTorch's. The input and the output have a row for each sequence
+ * at each step, as in a PackedSequence. States have a row for each sequence. */
+typedef enum {
+    INGOT_RNN_INPUT,
+    INGOT_RNN_FIRST_HIDDEN,
+    INGOT_RNN_FIRST_CELL, /* of an LSTM */
+    INGOT_RNN_INPUT_WEIGHT,
+    INGOT_RNN_HIDDEN_WEIGHT,
+    INGOT_RNN_INPUT_BIAS, /* both or neither */
+    INGOT_RNN_HIDDEN_BIAS,
+    INGOT_RNN_PROJECTION, /* optional, of an LSTM */
+    INGOT_RNN_OUTPUT,     /* the results start here */
+    INGOT_RNN_LAST_HIDDEN,
+    INGOT_RNN_LAST_CELL,
+    INGOT_RNN_SAVED, /* for the gradient */
+    INGOT_RNN_ROLES
+} ingot_rnn_role;
+
+typedef struct {
+    ingot_cell cell;
+    bool is_reversed;
+    bool has_host_kernel; /* on the CPU, the host's `run_recurrence` is to run it */
+    int64_t steps;
+    const int64_t *batch_sizes; /* by step, never rising; NULL if all sequences have every step */
+    ingot_tensor values[INGOT_RNN_ROLES], gradients[INGOT_RNN_ROLES]; /* absent with no buffer */
+} ingot_recurrence;
+
+/* These two are as ingot_op_call, and put their new tensors in `layer`. */
+
+/* Makes the values of the results, but that of INGOT_RNN_SAVED only if it `saves`. */
+INGOT_API ingot_error *ingot_record_recurrence(ingot_recurrence *layer, bool saves, bool *recorded);
+
+/* Makes the gradient of each argument whose bit is in `wanted`, from those of any results. Of the
+ * results' values it needs the saved one, and for the host's kernel the output. */
+INGOT_API ingot_error *ingot_record_recurrence_backward(ingot_recurrence *layer, unsigned wanted,
+                                                        bool *recorded);
+
 /* Random numbers. An op such as "normal_" takes an integer in the place of its generator: a key,
  * on which alone its numbers depend. */
 
@@ -210,6 +251,10 @@ typedef struct {
     void (*warn)(const char *message); /* standard error if NULL */
     bool (*interrupted)(void);         /* polled during long waits */
     bool (*deterministic)(void);       /* true: no choice may depend on how long work has taken */
+    /* Fills the results of a layer, whose tensors are given as for `run_op`. If the layer saves, it
+     * sets *workspace instead of that result. Given a workspace, it fills the wanted gradients. */
+    ingot_error *(*run_recurrence)(const ingot_recurrence *layer, void **workspace);
+    void (*free_workspace)(void *workspace);
 } ingot_host;
 
 /* For `run_op`: offers the host's own memory in the place of the result's buffer at `address`,

@@ -60,6 +60,14 @@ ingot_node *ingot_stage_node(ingot_builder *b, ingot_kind kind, ingot_host_call 
     return node;
 }
 
+ingot_node *ingot_take_nodes(ingot_builder *b)
+{
+    ingot_node *first = b->first;
+    b->first = b->last = NULL;
+    b->node_count = 0;
+    return first;
+}
+
 int64_t ingot_tensor_end(const ingot_tensor *tensor)
 {
     if (tensor->rank < 0 || tensor->rank > INGOT_MAX_RANK || tensor->offset < 0 ||

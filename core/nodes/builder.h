@@ -16,7 +16,7 @@
 enum {
     INGOT_OP_NODES = 8192, /* planning takes memory for each */
     INGOT_NODE_INSTRS = 192,
-    INGOT_NODE_OPERANDS = 20,
+    INGOT_NODE_OPERANDS = 28,
     INGOT_NODE_PARAMS = 16,
     INGOT_NODE_AXES = 8,
 };

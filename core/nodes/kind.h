@@ -3,7 +3,7 @@
 #ifndef INGOT_KIND_H
 #define INGOT_KIND_H
 
-#include "nodes/builder.h"
+#include "nodes/stream.h"
 
 typedef struct {
     /* The arithmetic of a kernel that is made for this kind. NULL counts as none. */
@@ -14,6 +14,10 @@ typedef struct {
     void (*decompose)(ingot_builder *, const ingot_node *);
     /* The elements of the decomposition's temporaries that are larger than its operands. */
     double (*temporary_elements)(const ingot_node *);
+
+    /* Runs it as more loops and matmuls than a plan should hold, on any engine. May be NULL. */
+    void (*unroll)(ingot_stream *, const ingot_routine *);
+    void (*add_unrolled_cost)(const ingot_node *, ingot_cost *);
 
     /* The elements of its one result, if it can hand them in order to an epilogue. May be NULL. */
     int64_t (*epilogue_points)(const ingot_node *);

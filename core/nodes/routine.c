@@ -72,7 +72,7 @@ static ingot_arg *keep_args(recorder *r, const ingot_arg *source, int count)
 
 void ingot_record_routine(ingot_builder *b, ingot_kind kind, const ingot_op_record *op)
 {
-    if (!ingot_rt.host.run_op && !ingot_kinds[kind]->decompose)
+    if (!ingot_rt.host.run_op && !ingot_kinds[kind]->decompose && !ingot_kinds[kind]->unroll)
         ingot_decline(b);
     if (!ingot_builder_ok(b))
         return;

@@ -30,4 +30,14 @@ static inline unsigned ingot_use_moves(const ingot_use *use, int rank)
     return moves;
 }
 
+/* It has no binding yet. */
+static inline ingot_operand ingot_operand_for(const ingot_use *use, int rank)
+{
+    ingot_operand operand = {
+        .dtype = use->dtype, .binding = INGOT_NO_BINDING, .moves = ingot_use_moves(use, rank)};
+    for (int d = 0; d < rank; d++)
+        operand.dense |= (use->layout.strides[d] == 1) << d;
+    return operand;
+}
+
 #endif

@@ -73,20 +73,11 @@ ingot_use ingot_add_temporary(ingot_planner *planner, ingot_dtype dtype, const i
     return use;
 }
 
-static ingot_operand operand_for(const ingot_use *use, int rank)
-{
-    ingot_operand operand = {
-        .dtype = use->dtype, .binding = INGOT_NO_BINDING, .moves = ingot_use_moves(use, rank)};
-    for (int d = 0; d < rank; d++)
-        operand.dense |= (use->layout.strides[d] == 1) << d;
-    return operand;
-}
-
 ingot_dependence *ingot_draft_analyse(ingot_planner *planner, const ingot_draft *draft)
 {
     ingot_operand operands[INGOT_MAX_OPERANDS];
     for (int u = 0; u < draft->use_count; u++)
-        operands[u] = operand_for(&draft->uses[u], draft->box.rank);
+        operands[u] = ingot_operand_for(&draft->uses[u], draft->box.rank);
     ingot_dependence *out =
         ingot_planner_alloc(planner, &planner->arena, (size_t)draft->instr_count, sizeof *out);
     if (out)
@@ -104,7 +95,7 @@ static void bind_operands(const ingot_draft *draft, ingot_step *step, ingot_oper
     uint64_t loaded = 0;
     for (int u = 0; u < draft->use_count; u++) {
         const ingot_use *use = &draft->uses[u];
-        operands[u] = operand_for(use, draft->box.rank);
+        operands[u] = ingot_operand_for(use, draft->box.rank);
         if (use->slot == INGOT_NO_SLOT)
             continue;
         int binding = 0;

@@ -2,13 +2,13 @@
 #ifndef INGOT_CPU_H
 #define INGOT_CPU_H
 
-#include "engine/engine.h"
+#include "nodes/kind.h"
 
 ingot_engine *ingot_cpu_open(void);
 
 static inline bool ingot_cpu_runs(ingot_kind kind)
 {
-    return kind == INGOT_KIND_LOOP || kind == INGOT_KIND_MATMUL;
+    return kind == INGOT_KIND_LOOP || kind == INGOT_KIND_MATMUL || ingot_kinds[kind]->unroll;
 }
 
 /* Through the host's own matmul if it provides one. */

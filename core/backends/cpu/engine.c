@@ -158,6 +158,8 @@ static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cos
 
 static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_answer *out)
 {
+    if (job->routine && ingot_kinds[job->routine->kind]->unroll)
+        return ingot_unroll(engine, job->routine, true, out);
     *out = INGOT_TAKEN;
     const ingot_routine *matmul = job->routine;
     ingot_error *err = NULL;

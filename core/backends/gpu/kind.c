@@ -10,6 +10,8 @@ const ingot_gpu_kind *const ingot_gpu_kinds[INGOT_KIND_COUNT] = {
     [INGOT_KIND_RESAMPLE] = &ingot_gpu_resample,
     [INGOT_KIND_SCAN] = &ingot_gpu_scan,
     [INGOT_KIND_SORT] = &ingot_gpu_sort,
+    [INGOT_KIND_RECURRENCE] = &ingot_gpu_unrolled,
+    [INGOT_KIND_RECURRENCE_BACKWARD] = &ingot_gpu_unrolled,
 };
 
 /* In two parts, since the engine that runs a routine may run no loops. */

@@ -54,6 +54,8 @@ extern const ingot_gpu_kind ingot_gpu_sort, ingot_gpu_scan, ingot_gpu_resample;
 
 extern const ingot_gpu_kind ingot_gpu_sorted_scatter;
 
+extern const ingot_gpu_kind ingot_gpu_unrolled; /* serves every kind that can be */
+
 /* NULL for a kind that no GPU runs. */
 extern const ingot_gpu_kind *const ingot_gpu_kinds[INGOT_KIND_COUNT];
 

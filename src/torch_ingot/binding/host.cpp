@@ -2,6 +2,7 @@
 // result, so it must not touch a device tensor, call Python or throw.
 #include "host.h"
 #include "fallback.h"
+#include "host_lstm.h"
 #include "host_memory.h"
 #include "interrupt.h"
 #include "numbers.h"
@@ -216,6 +217,24 @@ ingot_error *run_op(int id, const ingot_arg *args, int count, const ingot_tensor
     });
 }
 
+ingot_error *run_recurrence(const ingot_recurrence *layer, void **workspace)
+{
+    return run_plainly("lstm", [&] {
+        RoleTensors values;
+        RoleTensors gradients;
+        for (int role = 0; role < INGOT_RNN_ROLES; role++) {
+            if (layer->values[role].buffer)
+                values[role] = view_memory(layer->values[role]);
+            if (layer->gradients[role].buffer)
+                gradients[role] = view_memory(layer->gradients[role]);
+        }
+        if (*workspace)
+            run_host_lstm_backward(values, gradients, layer->is_reversed, *workspace);
+        else
+            *workspace = run_host_lstm(values, layer->is_reversed);
+    });
+}
+
 // A forked child would wait for ever for the threads of GNU OpenMP's pool, as soon as it ran work
 // that its parent had left pending. Without a pool, parent and child each start a new one.
 void end_thread_pool_before_forks()
@@ -242,6 +261,8 @@ ingot_host pytorch_host()
         .warn = [](const char *message) { TORCH_WARN(message); },
         .interrupted = is_interrupted,
         .deterministic = [] { return at::globalContext().deterministicAlgorithms(); },
+        .run_recurrence = run_recurrence,
+        .free_workspace = free_lstm_workspace,
     };
 }
 

@@ -14,6 +14,7 @@
 #include <ATen/native/transformers/attention.h>
 #include <ATen/ops/_fused_sdp_choice_native.h>
 #include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/_unsafe_view.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/is_set_to_native.h>
 #include <ATen/ops/set_native.h>
@@ -23,6 +24,8 @@
 #include <ATen/ops/view_native.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/core/impl/alloc_cpu.h>
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/custom_function.h>
 #include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/autograd/node.h>
 #include <torch/csrc/jit/runtime/interpreter.h>
@@ -54,6 +57,12 @@ constexpr auto wrapper_key = c10::DispatchKey::TESTING_ONLY_GenericWrapper;
 inline bool is_tracing()
 {
     return c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer);
+}
+
+// As a dispatch mode or a transform of torch.func has.
+inline bool has_keys_switched_on()
+{
+    return !c10::default_included_set.has_all(tls_local_dispatch_key_set().included_);
 }
 
 inline bool is_running_torchscript()
@@ -97,6 +106,17 @@ inline bool is_zero_tensor(const at::TensorBase &tensor)
 inline int64_t stored_count(const at::Tensor &sparse)
 {
     return sparse._nnz();
+}
+
+inline bool has_tangent(const at::TensorBase &tensor)
+{
+    return tensor._fw_grad(0).defined();
+}
+
+// Autograd does not take the result for a view.
+inline at::Tensor untracked_view(const at::Tensor &tensor, c10::IntArrayRef sizes)
+{
+    return at::_unsafe_view(tensor, sizes);
 }
 
 inline void make_zero_tensor(const at::TensorBase &tensor)
@@ -145,10 +165,13 @@ using at::autocast::cached_cast;
 using at::autocast::get_autocast_dtype;
 using at::autocast::set_autocast_dtype;
 using torch::autograd::AnomalyMode;
+using torch::autograd::AutogradContext;
 using torch::autograd::Edge;
 using torch::autograd::Engine;
+using torch::autograd::Function;
 using torch::autograd::FunctionPreHook;
 using torch::autograd::get_current_node;
+using torch::autograd::grad;
 using torch::autograd::InputMetadata;
 using torch::autograd::Node;
 using torch::autograd::impl::gradient_edge;

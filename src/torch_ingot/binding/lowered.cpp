@@ -184,13 +184,9 @@ class Arguments
 
 at::Tensor take_result(const ingot_result &result, std::span<const c10::IValue> arguments)
 {
-    const ingot_tensor &tensor = result.tensor;
     switch (result.kind) {
     case INGOT_RESULT_NEW:
-        return make_view(make_storage(tensor.buffer),
-                         caffe2::TypeMeta::fromScalarType(scalar_types[tensor.dtype]),
-                         c10::IntArrayRef(tensor.sizes, tensor.rank),
-                         c10::IntArrayRef(tensor.strides, tensor.rank), tensor.offset);
+        return take_tensor(result.tensor);
     case INGOT_RESULT_ARGUMENT:
         return arguments[result.argument].toTensor();
     case INGOT_RESULT_NONE:
@@ -233,6 +229,22 @@ class LoweredKernel final : public c10::OperatorKernel
 };
 
 } // namespace
+
+std::optional<ingot_tensor> describe_tensor(const at::Tensor &tensor)
+{
+    ingot_arg arg;
+    if (!describe(tensor, Role::input, arg) || arg.kind != INGOT_ARG_TENSOR)
+        return std::nullopt;
+    return arg.tensor;
+}
+
+at::Tensor take_tensor(const ingot_tensor &tensor)
+{
+    return make_view(make_storage(tensor.buffer),
+                     caffe2::TypeMeta::fromScalarType(scalar_types[tensor.dtype]),
+                     c10::IntArrayRef(tensor.sizes, tensor.rank),
+                     c10::IntArrayRef(tensor.strides, tensor.rank), tensor.offset);
+}
 
 Lowering::Lowering(int id, const c10::FunctionSchema &schema)
     : id(id), result_count(schema.returns().size()),
