@@ -99,10 +99,12 @@ static void run_loop(ingot_stream *s, const ingot_node *node)
 
 static void run_node(ingot_stream *s, const ingot_node *node)
 {
+    ingot_error *(*acquire)(size_t, ingot_memory **) =
+        s->engine->vtable->device ? ingot_memory_acquire : ingot_memory_acquire_for_host;
     for (int u = 0; u < node->use_count && !s->builder.error; u++) {
         ingot_buffer *buffer = node->uses[u].buffer;
         if (!buffer->memory)
-            s->builder.error = ingot_memory_acquire(buffer->bytes, &buffer->memory);
+            s->builder.error = acquire(buffer->bytes, &buffer->memory);
     }
     if (!s->builder.error)
         (node->kind == INGOT_KIND_LOOP ? run_loop : run_matmul)(s, node);

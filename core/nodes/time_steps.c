@@ -160,6 +160,11 @@ static void follow_step(const walk *w, state *s)
         return;
     }
     const ingot_tensor none = {.rank = 2};
+    if (!had && s->start->buffer && s->start->dtype == w->type &&
+        ingot_is_in_format(s->start, INGOT_CONTIGUOUS)) {
+        s->now = ingot_narrow(s->start, 0, 0, w->count);
+        return;
+    }
     ingot_tensor grown = matrix(w, w->count, s->columns);
     copy_rows(w, &grown, &s->now, &s->extra, 0, had);
     copy_rows(w, &grown, s->start, &none, had, w->count);

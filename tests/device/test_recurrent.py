@@ -158,6 +158,19 @@ def test_gradients_do_not_depend_on_how_tensors_are_kept(device, kind, call):
     assert_matches_cpu(lambda dev: trained(start, noise(2, 4, 3), dev, call), device, **CLOSE)
 
 
+def test_the_arguments_of_a_frozen_layer_may_change_in_place(device):
+    start = make("gru", 5, 5).requires_grad_(False)
+
+    def run(dev):
+        leaf, state = put(noise(4, 2, 5), dev).requires_grad_(), put(noise(1, 2, 5), dev)
+        x = leaf * 2
+        x += copy.deepcopy(start).to(dev)(x, state)[0]
+        state.zero_()
+        return torch.autograd.grad(loss_of([x]), leaf)
+
+    assert_matches_cpu(run, device, **CLOSE)
+
+
 @pytest.mark.parametrize("kind", ["lstm", "gru"])
 def test_a_retained_graph_serves_again(device, kind):
     layer = make(kind).to(device)

@@ -63,6 +63,23 @@ def deterministic_convolution():
     return convolution()
 
 
+def recurrence(kind, steps, batch, units):
+    with torch.device("meta"):
+        layer = kind(units, units)
+    layer.to_empty(device="ingot")
+    layer(given(steps, batch, units))[0].sum().backward()
+    torch.ingot.synchronize()
+
+
+def wide_lstm():
+    recurrence(torch.nn.LSTM, 8, 512, 1024)
+
+
+def long_gru():
+    """It has enough work for a GPU, in launches that are each too short."""
+    recurrence(torch.nn.GRU, 2048, 8, 64)
+
+
 def rise(scene):
     before = torch.ingot.stats()
     value = scene()

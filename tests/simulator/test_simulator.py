@@ -5,6 +5,10 @@ import sys
 
 from torch_ingot import _build
 
+# Two products forward, and three back, since the input needs no gradient.
+WIDE_LSTM = 5 * 8 * 512 * 4 * 1024**2
+LONG_GRU = 5 * 2048 * 8 * 3 * 64**2
+
 
 def count(simulate, chip, *scenes, **variables):
     run = simulate(chip, sys.executable, "tests/simulator/scenes.py", *scenes, **variables)
@@ -20,6 +24,8 @@ def test_waits_and_multiply_adds(simulate):
         "wide_product": {"value": None, "waits": 0, "cpu": 64 * 32 * 48},
         "wide_convolution": {"value": None, "waits": 0, "cpu": 2 * 8 * 8 * 8 * 27},
         "long_product": {"value": None, "waits": 1, "metal": 2**38},
+        "wide_lstm": {"value": None, "waits": 1, "metal": WIDE_LSTM},
+        "long_gru": {"value": None, "waits": 1, "metal": LONG_GRU},
     }
     assert count(simulate, "m4", *expected, INGOT_ENGINE="metal") == expected
 
@@ -29,6 +35,8 @@ def test_auto_places_by_the_chips_rates_and_caches_nothing(simulate, tmp_path):
     expected = {
         "long_product": {"value": None, "waits": 1, "metal": 2**38},
         "small_product": {"value": None, "waits": 0, "cpu": 128 * 108 * 64},
+        "wide_lstm": {"value": None, "waits": 1, "metal": WIDE_LSTM},
+        "long_gru": {"value": None, "waits": 0, "cpu": LONG_GRU},
     }
     settings = {"INGOT_ENGINE": "auto", "INGOT_CACHE_DIR": str(tmp_path)}
     assert count(simulate, "m1", *expected, **settings) == expected

@@ -230,7 +230,7 @@ class LoweredKernel final : public c10::OperatorKernel
 
 } // namespace
 
-std::optional<ingot_tensor> describe_tensor(const at::Tensor &tensor)
+std::optional<ingot_tensor> as_operand(const at::Tensor &tensor)
 {
     ingot_arg arg;
     if (!describe(tensor, Role::input, arg) || arg.kind != INGOT_ARG_TENSOR)

@@ -7,7 +7,7 @@ namespace ingot
 {
 
 // Nothing if it is not on the device, or libingot has no form for it.
-std::optional<ingot_tensor> describe_tensor(const at::Tensor &tensor);
+std::optional<ingot_tensor> as_operand(const at::Tensor &tensor);
 
 // Takes over the caller's reference to the buffer.
 at::Tensor take_tensor(const ingot_tensor &tensor);

@@ -75,7 +75,7 @@ class StackedCall
             recurrence.batch_sizes.assign(counts.const_data_ptr<int64_t>(),
                                           counts.const_data_ptr<int64_t>() + counts.numel());
         }
-        at::Tensor rows = by_step.flatten(0, -2);
+        at::Tensor rows = own(by_step).flatten(0, -2);
         std::vector<std::vector<at::Tensor>> last_states(states.size());
         for (int64_t layer = 0; layer < layers; layer++) {
             std::vector<at::Tensor> outputs;
@@ -106,6 +106,14 @@ class StackedCall
     [[nodiscard]] const c10::IValue &get(const char *name) const
     {
         return arguments[schema.argumentIndexWithName(name).value_or(0)];
+    }
+
+    // Stock does not always save an argument, and then the program may change it in place.
+    [[nodiscard]] at::Tensor own(const at::Tensor &tensor) const
+    {
+        const bool is_saved =
+            needs_gradient(input) || needs_gradient(states) || needs_gradient(weights);
+        return is_saved ? tensor.clone(c10::MemoryFormat::Contiguous) : tensor;
     }
 
     [[nodiscard]] std::vector<ingot_rnn_role> weight_roles() const
@@ -139,7 +147,7 @@ class StackedCall
     {
         RoleTensors tensors{rows};
         for (size_t s = 0; s < states.size(); s++)
-            tensors[INGOT_RNN_FIRST_HIDDEN + s] = states[s].select(0, index);
+            tensors[INGOT_RNN_FIRST_HIDDEN + s] = own(states[s].select(0, index));
         const auto roles = weight_roles();
         for (size_t r = 0; r < roles.size(); r++)
             tensors[roles[r]] = weights[index * roles.size() + r];

@@ -33,7 +33,7 @@ bool describe_roles(const RoleTensors &tensors, ingot_tensor *out)
     for (int role = 0; role < INGOT_RNN_ROLES; role++) {
         if (!tensors[role].defined())
             continue;
-        const auto described = describe_tensor(tensors[role]);
+        const auto described = as_operand(tensors[role]);
         if (!described)
             return false;
         out[role] = *described;
@@ -208,7 +208,7 @@ struct RecurrentLayer : internals::Function<RecurrentLayer> {
         for (int role = 0; role < INGOT_RNN_OUTPUT; role++)
             if (call.values[role].defined())
                 of_arguments.push_back(call.gradients[role]);
-        of_arguments.resize(of_arguments.size() + 2);
+        of_arguments.resize(of_arguments.size() + 2); // for the two that are no tensors
         return of_arguments;
     }
 };
@@ -219,17 +219,21 @@ bool can_record(at::TensorList tensors)
                                         c10::DispatchKey::ADInplaceOrView, autocast_key};
     return !internals::has_keys_switched_on() && !is_verifying() &&
            std::ranges::all_of(tensors, [&](const at::Tensor &tensor) {
-               return tensor.defined() && usual.has_all(tensor.key_set()) &&
-                      describe_tensor(tensor) && !internals::has_tangent(tensor);
+               return tensor.defined() && usual.has_all(tensor.key_set()) && as_operand(tensor) &&
+                      !internals::has_tangent(tensor);
            });
+}
+
+bool needs_gradient(at::TensorList tensors)
+{
+    return c10::GradMode::is_enabled() && std::ranges::any_of(tensors, &at::Tensor::requires_grad);
 }
 
 Tensors record_layer(const Recurrence &recurrence, const RoleTensors &arguments,
                      bool is_output_shown)
 {
     const Tensors list = listed(arguments, INGOT_RNN_INPUT, INGOT_RNN_OUTPUT);
-    const bool saves =
-        c10::GradMode::is_enabled() && std::ranges::any_of(list, &at::Tensor::requires_grad);
+    const bool saves = needs_gradient(list);
     const bool has_host_kernel = recurrence.cell == INGOT_CELL_LSTM &&
                                  recurrence.batch_sizes.empty() && has_host_lstm(arguments, saves);
     try {

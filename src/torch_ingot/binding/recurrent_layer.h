@@ -22,6 +22,8 @@ struct Recurrence {
 // subclass or the verifier is to see the ops.
 bool can_record(at::TensorList tensors);
 
+bool needs_gradient(at::TensorList tensors);
+
 // The output and the last states, or nothing if libingot declines.
 std::vector<at::Tensor> record_layer(const Recurrence &recurrence, const RoleTensors &arguments,
                                      bool is_output_shown);
