@@ -2,13 +2,14 @@
 
 #include "base/dtype.h"
 
-static const ingot_kind_info loop_kind;
+static const ingot_kind_info no_info;
 
 /* Nothing is known of it but the tensors that it moves. */
 const ingot_kind_info ingot_host_op_kind = {0};
 
 #define AS_INFO(id, name) [INGOT_KIND_##id] = &ingot_##name##_kind,
-const ingot_kind_info *const ingot_kinds[] = {[INGOT_KIND_LOOP] = &loop_kind,
+const ingot_kind_info *const ingot_kinds[] = {[INGOT_KIND_LOOP] = &no_info,
+[INGOT_KIND_SORTED_SCATTER] = &no_info,
                                               INGOT_ROUTINE_KINDS(AS_INFO)};
 
 ingot_cost ingot_routine_cost(const ingot_node *node)
