@@ -22,7 +22,7 @@ ingot_memory_counts ingot_memory_totals;
 static struct {
     int64_t most_allocated;
     int64_t eager_peak;
-    int64_t missed;  /* bytes that were carved or evicted for want of a block of the right size */
+    int64_t missed; /* bytes that were carved or evicted for want of a block of the right size */
     int64_t handed_out; /* to the host, since the program last needed those bytes itself */
     bool serves_gpu;
 } history;
@@ -123,7 +123,8 @@ static ingot_memory *count_in(ingot_memory *memory, size_t bytes)
     stats->bytes_allocated += (int64_t)memory->capacity;
     stats->peak_bytes_allocated =
         ingot_greatest(stats->peak_bytes_allocated, stats->bytes_allocated);
-    history.most_allocated = ingot_greatest(history.most_allocated, stats->bytes_allocated + ingot_pool_held_bytes());
+    history.most_allocated =
+        ingot_greatest(history.most_allocated, stats->bytes_allocated + ingot_pool_held_bytes());
     history.handed_out =
         ingot_least(history.handed_out, history.most_allocated - stats->bytes_allocated);
     return memory;

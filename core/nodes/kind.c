@@ -9,7 +9,7 @@ const ingot_kind_info ingot_host_op_kind = {0};
 
 #define AS_INFO(id, name) [INGOT_KIND_##id] = &ingot_##name##_kind,
 const ingot_kind_info *const ingot_kinds[] = {[INGOT_KIND_LOOP] = &no_info,
-[INGOT_KIND_SORTED_SCATTER] = &no_info,
+                                              [INGOT_KIND_SORTED_SCATTER] = &no_info,
                                               INGOT_ROUTINE_KINDS(AS_INFO)};
 
 ingot_cost ingot_routine_cost(const ingot_node *node)
