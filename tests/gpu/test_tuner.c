@@ -55,11 +55,16 @@ static void map(int unused)
     CALL("neg", tensor_arg(random_tensor(INGOT_F32, -1, 1, SHAPE(9000))));
 }
 
-/* A race would repeat it. */
+/* A race would repeat it. Its memory is mapped, so the result cannot go to another. */
 static void map_in_place(int unused)
 {
     (void)unused;
-    CALL("neg_", tensor_arg(random_tensor(INGOT_F32, -1, 1, SHAPE(9000))));
+    ingot_tensor x = random_tensor(INGOT_F32, -1, 1, SHAPE(9000));
+    void *data = NULL;
+    CHECK_OK(ingot_buffer_map(x.buffer, INGOT_READ, &data));
+    CALL("neg_", tensor_arg(x));
+    CHECK_OK(ingot_synchronize());
+    ingot_buffer_unmap(x.buffer);
 }
 
 static void row_sums(int unused)
