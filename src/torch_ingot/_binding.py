@@ -82,9 +82,9 @@ def admit_other_accelerators(roots: list[torch.Tensor]) -> bool:
     return found.value
 
 
-def let_devices_mix() -> None:
+def start_redirect() -> None:
     """From now on, an op takes CPU tensors beside the device's."""
-    _library().ingot_torch_let_devices_mix()
+    _library().ingot_torch_start_redirect()
 
 
 def devices_have_mixed() -> bool:

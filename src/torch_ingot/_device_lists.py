@@ -20,6 +20,17 @@ def _teach_flex_attention(module: ModuleType) -> None:
     validate.replace(check)
 
 
+def _teach_jagged_attention(module: ModuleType) -> None:
+    """Its fused kernels are CUDA's alone, and a program may allow no other."""
+    choose = _internals.jagged_kernel_chooser(module)
+
+    def chosen(query: torch.Tensor, *others: Any) -> Any:
+        is_ours = query.device.type == "ingot"
+        return module.SDPBackend.MATH if is_ours else choose.stock(query, *others)
+
+    choose.replace(chosen)
+
+
 def _teach_associative_scan() -> None:
     """Its pointwise mode is a hint for a kernel of Inductor's. The other gives the same result."""
     stock = _internals.associative_scan.stock
@@ -38,6 +49,7 @@ def _teach_associative_scan() -> None:
 
 def install() -> None:
     after_import("torch.nn.attention.flex_attention", _teach_flex_attention)
+    after_import(_internals.JAGGED_ATTENTION, _teach_jagged_attention)
     _teach_associative_scan()
     # It would use a caching allocator of pinned memory without asking whether there is one.
     _internals.empty_host_cache.replace(lambda: None)

@@ -135,16 +135,27 @@ def flex_device_check(module: Any) -> Replaceable:
     return Replaceable("_validate_device", module)
 
 
+JAGGED_ATTENTION = "torch.nested._internal.sdpa"
+
+
+def jagged_kernel_chooser(module: Any) -> Replaceable:
+    return Replaceable("_select_sdp_backend", module)
+
+
 def script_makers() -> list[Replaceable]:
     """The functions that compile or load TorchScript, as they are now."""
     names = ("_jit_script_compile", "import_ir_module", "import_ir_module_from_buffer")
-    return [Replaceable("create_script_module", _recursive), *(Replaceable(n, _C) for n in names)]
+    return [
+        Replaceable("create_script_module", _recursive),
+        *(Replaceable(name, _C) for name in names),
+        *(Replaceable(name, _C.CompilationUnit) for name in ("__getattr__", "find_function")),
+    ]
 
 
 def script_code_in(script: Any) -> list[Any]:
     """A TorchScript function, or the methods of a module, after those of its parts."""
-    if isinstance(script, _C.ScriptFunction):
-        return [script]
+    if script is None or isinstance(script, _C.ScriptFunction):
+        return [] if script is None else [script]
     module = getattr(script, "_c", script)
     inner = [code for _, part in _C.ModuleDict(module).items() for code in script_code_in(part)]
     return [*inner, *(module._get_method(name) for name in module._method_names())]

@@ -133,7 +133,7 @@ class DeviceProperties:
     multi_processor_count: int  # the CPU engine's threads
     engines: tuple[str, ...]  # those open now: a GPU joins once there is enough work for it
     has_unified_memory: bool
-    supported_dtypes: frozenset[torch.dtype]
+    supported_dtypes: frozenset[torch.dtype] = dataclasses.field(repr=False)
     is_batch_size_search_safe: bool  # running out raises OutOfMemoryError, and the device goes on
 
 

@@ -17,6 +17,7 @@ from torch_ingot._redirect import (
     lightning,
     mps,
     profiler,
+    replicas,
     safetensors,
     storages,
     tensors,
@@ -28,7 +29,7 @@ from torch_ingot._redirect import (
 def install() -> None:
     for part in (tensors, legacy_types, storages, idioms, cuda, cuda_memory, mps, driver_calls):
         part.patch()
-    for part in (amp, checkpoints, distributed, torchscript):
+    for part in (amp, checkpoints, replicas, distributed, torchscript):
         part.patch()
     profiler.patch()
     for library in (compiler, lightning, safetensors):

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 
 from torch_ingot import _internals
+from torch_ingot._redirect.devices import redirected
+from torch_ingot._redirect.wrapping import convert_arguments
 
 
 def _stay_eager(dynamo: ModuleType) -> None:
@@ -20,4 +22,13 @@ def _stay_eager(dynamo: ModuleType) -> None:
     apply_stance.replace(apply)
 
 
-PATCHES = {_internals.DYNAMO: _stay_eager}
+def _redirect_location(passes: ModuleType) -> None:
+    def location(asked: Any) -> Any:
+        if isinstance(asked, dict):
+            return {str(redirected(old)): redirected(new) for old, new in asked.items()}
+        return redirected(asked)
+
+    convert_arguments(passes, "move_to_device_pass", location=location)
+
+
+PATCHES = {_internals.DYNAMO: _stay_eager, "torch.export.passes": _redirect_location}

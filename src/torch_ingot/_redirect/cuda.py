@@ -62,6 +62,9 @@ def patch() -> None:
     _internals.cuda_device_index.replace(
         converting(_internals.cuda_device_index.stock, device=_as_index)
     )
+    of_streams = {"cuda_stream": 0, "priority": 0, "priority_range": staticmethod(lambda: (0, 0))}
+    for name, value in of_streams.items():
+        setattr(ingot.Stream, name, value)
     _patch_versions()
     _patch_accelerator()
 

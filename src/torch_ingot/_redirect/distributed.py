@@ -1,21 +1,22 @@
-"""Redirects data parallelism: every GPU index is the one device, and NCCL is gloo."""
+"""Redirects torch.distributed: every GPU index is the one device, and NCCL is gloo."""
 
+from collections.abc import Callable
 from typing import Any
 
-import torch
 import torch.distributed as dist
-from torch.nn.parallel import DataParallel, DistributedDataParallel
+from torch.nn.parallel import DistributedDataParallel
 
-from torch_ingot._internals import move_inputs
-from torch_ingot._redirect.devices import INGOT, redirected
-from torch_ingot._redirect.wrapping import caller_needs_hardware, convert_arguments, replace
+from torch_ingot._redirect.devices import redirected
+from torch_ingot._redirect.wrapping import (
+    caller_needs_hardware,
+    convert_arguments,
+    converting,
+    replace,
+    replace_in_package,
+)
 
 
 def patch() -> None:
-    convert_arguments(
-        DataParallel, "__init__", device_ids=lambda _: [INGOT], output_device=redirected
-    )
-    replace(DataParallel, "scatter", _move_inputs)
     if not dist.is_available():
         return
     convert_arguments(
@@ -27,12 +28,18 @@ def patch() -> None:
     for name in ("init_process_group", "new_group"):
         convert_arguments(dist, name, backend=_backend, device_id=lambda _: None)
     convert_arguments(dist, "barrier", device_ids=lambda _: None)
+    convert_arguments(DistributedDataParallel, "register_comm_hook", hook=_unchecked)
+    convert_arguments(dist.DeviceMesh, "__init__", device_type=redirected)
+    make_mesh = converting(dist.init_device_mesh, device_type=redirected)
+    replace_in_package(dist, "init_device_mesh", make_mesh)
     replace(dist, "is_nccl_available", _is_nccl_available)
 
 
-def _move_inputs(_module: torch.nn.Module, inputs: Any, kwargs: Any, _devices: Any) -> Any:
-    """PyTorch's own scatter needs CUDA, even for one device."""
-    return move_inputs(inputs, kwargs, INGOT, use_side_stream_for_tensor_copies=False)
+def _unchecked(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch refuses the hooks of these names without NCCL, though gloo has bfloat16 too."""
+    if getattr(hook, "__name__", "") not in {"bf16_compress_hook", "bf16_compress_wrapper_hook"}:
+        return hook
+    return lambda state, bucket: hook(state, bucket)  # noqa: PLW0108 (it is for the name)
 
 
 def _backend(name: str | None) -> str | None:

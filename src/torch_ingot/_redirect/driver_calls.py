@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from torch_ingot._redirect.wrapping import replace_in_package, stand_in_class
+from torch_ingot._redirect.wrapping import convert_arguments, replace_in_package, stand_in_class
 
 _CONTEXT = contextlib.nullcontext()
 
@@ -75,10 +75,6 @@ _REFUSED: dict[str, list[tuple[str, str]]] = {
         (_MEMORY, "CUDAPluggableAllocator LocalizedAllocator MemPool HostMemPool use_mem_pool"),
         (_STREAMS, "ExternalStream get_stream_from_external GreenContext"),
     ],
-    "torch.cuda.comm": [
-        (_ONE_DEVICE, "broadcast broadcast_coalesced reduce_add reduce_add_coalesced"),
-        (_ONE_DEVICE, "scatter gather"),
-    ],
     "torch.cuda.nccl": [
         (_ONE_DEVICE, "all_reduce reduce broadcast all_gather reduce_scatter init_rank unique_id")
     ],
@@ -112,6 +108,7 @@ def patch() -> None:
         refusal = _refusal(f"{module.__name__}.{name}", advice)
         is_class = isinstance(original, type)
         replace_in_package(module, name, stand_in_class(original, refusal) if is_class else refusal)
+    convert_arguments(torch.autograd.profiler.emit_nvtx, "__init__", enabled=lambda _: False)
     replace_in_package(torch.cuda, "cudart", _returning(_Runtime()))
     replace_in_package(torch.cuda, "check_error", _check_error)
 

@@ -29,7 +29,7 @@ def patch() -> None:
         owner.is_cuda = _is_on("cuda", vars(owner)["is_cuda"])  # type: ignore[assignment,method-assign]
     PackedSequence.is_cuda = property(_is_sequence_on_cuda)  # type: ignore[assignment,method-assign]
     replace_method("numpy", _numpy)
-    _binding.let_devices_mix()
+    _binding.start_redirect()
 
 
 def _set_on_builtin_class(owner: type, name: str, value: Any) -> None:

@@ -1,5 +1,6 @@
 """Redirects torch.cuda.FloatTensor and its kin, which older programs construct and convert to."""
 
+import functools
 import sys
 from typing import Any
 
@@ -24,6 +25,10 @@ def patch() -> None:
         for key in (original, f"torch.cuda.{name}", f"torch.mps.{name}"):
             _dtypes[key] = original.dtype
         replace(torch.cuda, name, _tensor_type(original))
+        if hasattr(torch.sparse, name):
+            sparse = getattr(torch.cuda.sparse, name)
+            construct = functools.partial(_sparse_tensor, getattr(torch.sparse, name))
+            replace(torch.cuda.sparse, name, stand_in_class(sparse, construct))
     replace_method("type", _type)
     replace(torch, "set_default_tensor_type", _set_default_tensor_type)
 
@@ -38,6 +43,11 @@ def _tensor_type(original: Any) -> type:
         return isinstance(value, torch.Tensor) and (value.device, value.dtype) == (INGOT, dtype)
 
     return stand_in_class(original, construct, is_instance)
+
+
+def _sparse_tensor(construct_on_cpu: Any, *args: Any) -> Any:
+    on_cpu = (arg.cpu() if isinstance(arg, torch.Tensor) else arg for arg in args)
+    return construct_on_cpu(*on_cpu).cuda()
 
 
 def _type(self: torch.Tensor, dtype: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:

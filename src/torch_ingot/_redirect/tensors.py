@@ -14,7 +14,7 @@ from torch_ingot import _internals
 from torch_ingot._redirect import parameters
 from torch_ingot._redirect.asked import make_device, placed
 from torch_ingot._redirect.devices import INGOT, Device, redirected
-from torch_ingot._redirect.wrapping import Builtin, replace, stand_in_class
+from torch_ingot._redirect.wrapping import Builtin, convert_arguments, replace, stand_in_class
 
 _FACTORIES = """
     arange as_tensor asarray bartlett_window blackman_window empty empty_like empty_permuted
@@ -39,6 +39,9 @@ def patch() -> None:
             replace(owner, name, Builtin(owner, name))
     for name in _NEW_METHODS.split():
         replace_method(name, _with_device_keyword(getattr(torch.Tensor, name)))
+    convert_arguments(torch.nested, "as_nested_tensor", device=placed)
+    for name in ("pin_memory", "is_pinned"):
+        replace_method(name, _for_the_accelerator(getattr(torch.Tensor, name)))
     replace_method("to", _to)
     replace_method("cuda", _cuda)
     _internals.parse_to.replace(_parse_to)
@@ -64,6 +67,13 @@ def _with_device_keyword(original: Callable[..., Any]) -> Callable[..., Any]:
         if "device" in kwargs:
             kwargs["device"] = placed(kwargs["device"])
         return original(*args, **kwargs)
+
+    return method
+
+
+def _for_the_accelerator(original: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: torch.Tensor, device: Any = None) -> Any:
+        return original(self) if device is None else original(self, redirected(device))
 
     return method
 

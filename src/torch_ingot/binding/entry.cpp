@@ -6,9 +6,9 @@
 #include "host_memory.h"
 #include "host_views.h"
 #include "interrupt.h"
-#include "mixing.h"
 #include "observe.h"
 #include "program_line.h"
+#include "redirect.h"
 #include "registration.h"
 #include "storage.h"
 #include "verify.h"
@@ -102,9 +102,9 @@ INGOT_API Status ingot_torch_admit_other_accelerators(c10::TensorImpl *const *ro
     return attempt([&] { *found = ingot::admit_other_accelerators({roots, count}); });
 }
 
-INGOT_API void ingot_torch_let_devices_mix()
+INGOT_API void ingot_torch_start_redirect()
 {
-    ingot::devices_may_mix = true;
+    ingot::is_redirected = true;
 }
 
 INGOT_API bool ingot_torch_devices_have_mixed()

@@ -4,8 +4,8 @@
 #include "host_memory.h"
 #include "host_views.h"
 #include "layouts.h"
-#include "mixing.h"
 #include "observe.h"
+#include "redirect.h"
 #include "registration.h"
 #include "table_mutex.h"
 
@@ -114,11 +114,32 @@ template <DispatchKey host_key> void run_unwrapped(const c10::OperatorHandle &op
     op.redispatchBoxed(c10::DispatchKeySet(host_key), stack);
 }
 
+// Under the redirect, a custom op that has a kernel only for "cuda" or "mps" runs that one.
+bool run_gpu_kernel(const c10::OperatorHandle &op, Stack *stack)
+{
+    if (!is_redirected || op.schema().name().starts_with("aten::") ||
+        op.hasComputedKernelForDispatchKey(DispatchKey::CPU))
+        return false;
+    for (const DispatchKey key : {DispatchKey::CUDA, DispatchKey::MPS}) {
+        if (op.hasKernelForDispatchKey(key)) {
+            op.redispatchBoxed(c10::DispatchKeySet(key), stack);
+            return true;
+        }
+    }
+    return false;
+}
+
+void run_without_lowering(const c10::OperatorHandle &op, Stack *stack)
+{
+    if (!run_gpu_kernel(op, stack))
+        run_on_host(op, stack);
+}
+
 // A composite kernel outranks the default one, and may round differently from the CPU's own kernel.
 // So each op that has a kernel for `host_key` gets one by name.
 template <DispatchKey host_key> void mirror_kernels(DispatchKey key)
 {
-    add_default_kernel(key, boxed<run_on_host>());
+    add_default_kernel(key, boxed<run_without_lowering>());
     for (const c10::OperatorHandle &op : ops_with_kernel(host_key)) {
         if (!can_override(op, key))
             continue;

@@ -2,7 +2,7 @@
 #include "operands.h"
 #include "fallback.h"
 #include "layouts.h"
-#include "mixing.h"
+#include "redirect.h"
 
 #include <algorithm>
 
