@@ -87,6 +87,11 @@ def start_redirect() -> None:
     _library().ingot_torch_start_redirect()
 
 
+def admit_gpu_kernel(op: str, *, is_for_mps: bool) -> None:
+    """Let the op's kernel for CUDA or MPS, which is in Python, serve if it has none for the CPU."""
+    _library().ingot_torch_admit_gpu_kernel(_utf8(op), ctypes.c_bool(is_for_mps))
+
+
 def devices_have_mixed() -> bool:
     return bool(_library().ingot_torch_devices_have_mixed())
 

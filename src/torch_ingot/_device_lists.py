@@ -47,9 +47,16 @@ def _teach_associative_scan() -> None:
     _internals.associative_scan.replace(scan)
 
 
+def _teach_sharded_random(module: ModuleType) -> None:
+    """DTensor would take the generator for CUDA's, and set its offset. It is the CPU's kind."""
+    find = _internals.sharded_random_device(module)
+    find.replace(lambda kind: None if kind == "ingot" else find.stock(kind))
+
+
 def install() -> None:
     after_import("torch.nn.attention.flex_attention", _teach_flex_attention)
     after_import(_internals.JAGGED_ATTENTION, _teach_jagged_attention)
+    after_import(_internals.SHARDED_RANDOM, _teach_sharded_random)
     _teach_associative_scan()
     # It would use a caching allocator of pinned memory without asking whether there is one.
     _internals.empty_host_cache.replace(lambda: None)

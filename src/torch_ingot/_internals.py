@@ -51,6 +51,7 @@ record_memory_history = Replaceable("_record_memory_history", torch.cuda.memory)
 take_memory_snapshot = Replaceable("_snapshot", torch.cuda.memory)
 factories: Callable[[], set[Any]] = _device._device_constructors
 DefaultDevice = _device.DeviceContext
+deprecated_flags: dict[str, Callable[[], bool]] = torch._deprecated_attrs
 methods_of_lazy_parameters = UninitializedTensorMixin._allowed_methods
 
 # Autograd
@@ -140,6 +141,13 @@ JAGGED_ATTENTION = "torch.nested._internal.sdpa"
 
 def jagged_kernel_chooser(module: Any) -> Replaceable:
     return Replaceable("_select_sdp_backend", module)
+
+
+SHARDED_RANDOM = "torch.distributed.tensor._random"
+
+
+def sharded_random_device(module: Any) -> Replaceable:
+    return Replaceable("_get_device_handle", module)
 
 
 def script_makers() -> list[Replaceable]:

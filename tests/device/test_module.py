@@ -167,3 +167,12 @@ def test_deterministic_mode_fills_new_memory(device, request):
         return [x.new_empty(3, dtype=torch.int32), torch.empty_like(x.t()), (x * 2).resize_(9)]
 
     assert_matches_cpu(run, device, equal_nan=True)
+
+
+def test_the_counts_outlive_a_custom_op(device):
+    library = torch.library.Library("short_lived", "DEF")
+    library.define("double(Tensor x) -> Tensor")
+    library.impl("double", lambda x: x * 2, "CPU")
+    assert torch.ops.short_lived.double(torch.ones(1, device=device)).item() == 2
+    library._destroy()
+    assert torch.ingot.stats()["host_ops"]["short_lived::double"] == 1

@@ -1,6 +1,7 @@
 """Code that PyTorch captures or compiles may name a GPU, and gets the CPU's results."""
 
 import io
+import runpy
 import zipfile
 
 import pytest
@@ -12,7 +13,7 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.testing import assert_close
 
 import torchscript
-from helpers import noise
+from helpers import noise, on_stock
 from torch_ingot._redirect.devices import INGOT
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -115,6 +116,38 @@ def assert_runs_on_ingot(module):
 def test_torchscript_code_that_names_a_gpu():
     assert_runs_on_ingot(torchscript.script(Scripted().cuda()))
     assert torchscript.script(ones_on_mps)(1).device == INGOT
+
+
+def questions(x):
+    return x.is_cuda, x.is_mps, x.device.type, torch.ones(1, device=x.device.type).is_cpu
+
+
+def is_on_ingot(x):
+    return x.device.type == "ingot"
+
+
+class Asking(nn.Module):
+    def forward(self, x):
+        return torch.tensor([x.is_cuda, x.device.type == "cpu"])
+
+
+def test_torchscript_code_gets_the_answers_of_eager_code():
+    x = torch.ones(1).cuda()
+    scripted = torchscript.script(questions)
+    assert scripted(x) == questions(x) == (True, False, "cuda", False)
+    assert scripted(x.cpu()) == (False, False, "cpu", True)
+    assert torchscript.script(is_on_ingot)(x)
+    torchscript.save(torchscript.script(Asking()), "asking.pt")
+    assert torchscript.load("asking.pt")(x).tolist() == [True, False]
+    there = "import torch; result = torch.jit._serialization.load('asking.pt')(torch.ones(1))"
+    assert on_stock(there).tolist() == [False, True]
+
+
+def test_a_librarys_torchscript_code_sees_the_truth(tmp_path):
+    file = tmp_path / "site-packages" / "library.py"
+    file.parent.mkdir()
+    file.write_text("def scale(x):\n    return x * 2 if x.is_cuda else x * 3\n")
+    assert torchscript.script(runpy.run_path(str(file))["scale"])(torch.ones(1).cuda()).item() == 3
 
 
 def as_if_from_cuda(saved):

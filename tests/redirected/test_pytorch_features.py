@@ -6,10 +6,16 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.cuda import comm
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
+from torch.distributed.fsdp import fully_shard
+from torch.nn import parallel
+from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 import torchscript
+from helpers import noise
 from torch_ingot._redirect.devices import INGOT
 
 
@@ -27,7 +33,7 @@ def assert_trains_as_on_the_cpu(wrap, *optimizer, **options):
     moved = wrap(copy.deepcopy(model).cuda())
     got = train(moved, "cuda", *optimizer, **options)
     assert next(moved.parameters()).device == INGOT
-    torch.testing.assert_close(got, train(model, "cpu", *optimizer, **options))
+    assert_close(got, train(model, "cpu", *optimizer, **options))
 
 
 @pytest.mark.parametrize("options", [{}, {"fused": True}, {"foreach": False}])
@@ -51,14 +57,70 @@ def test_wrapped_models(wrap):
     assert_trains_as_on_the_cpu(wrap)
 
 
-def test_nccl_is_gloo(tmp_path):
-    assert dist.is_nccl_available()
+def test_replicas_share_a_batch_and_sum_their_gradients():
+    layer, x = nn.Linear(3, 2), noise(4, 3)
+    moved = copy.deepcopy(layer).cuda()
+    replicas, parts = parallel.replicate(moved, [0, 1]), parallel.scatter(x.cuda(), [0, 1])
+    result = parallel.gather(parallel.parallel_apply(replicas, parts), 0)
+    for y in (result, layer(x)):
+        y.square().sum().backward()
+    assert_close([result.cpu(), moved.weight.grad.cpu()], [layer(x), layer.weight.grad])
+    assert_close(parallel.data_parallel(moved, x, [0, 1]), result)
+
+
+def test_copies_between_gpus():
+    x = torch.arange(4.0)
+    copies = comm.broadcast(x, [0, 1])
+    assert [part.device for part in copies] == [INGOT] * 2
+    assert comm.reduce_add(copies).tolist() == [0, 2, 4, 6]
+    parts = comm.scatter(x, [0, 1], [1, 3])
+    assert [part.tolist() for part in parts] == [[0], [1, 2, 3]]
+    assert_close(comm.gather(parts, destination="cpu"), x)
+    assert_close(comm.gather(parts, out=torch.empty(4)), x)
+    comm.reduce_add(copies[:1]).zero_()
+    assert_close(copies[0].cpu(), x)
+
+
+@pytest.fixture
+def _process_group(tmp_path):
     dist.init_process_group("nccl", f"file://{tmp_path}/store", rank=0, world_size=1, device_id=1)
-    try:
-        dist.barrier(device_ids=[1])
-        assert_trains_as_on_the_cpu(lambda m: nn.parallel.DistributedDataParallel(m, [1], 1))
-    finally:
-        dist.destroy_process_group()
+    yield
+    dist.destroy_process_group()
+
+
+@pytest.mark.usefixtures("_process_group")
+def test_nccl_is_gloo():
+    assert dist.is_nccl_available()
+    assert dist.is_backend_available("nccl")
+    dist.barrier(device_ids=[1])
+    assert_trains_as_on_the_cpu(lambda m: parallel.DistributedDataParallel(m, [1], 1))
+    for backend in ("cuda:gloo", "cpu:gloo,cuda:nccl"):
+        x = torch.ones(1).cuda()
+        dist.all_reduce(x, group=dist.new_group(backend=backend))
+        assert x.item() == 1
+
+
+@pytest.mark.usefixtures("_process_group")
+def test_gradients_are_compressed_to_bfloat16():
+    model = parallel.DistributedDataParallel(nn.Linear(1, 1).cuda())
+    model.register_comm_hook(None, bf16_compress_hook)
+    model(torch.tensor([1.001]).cuda()).sum().backward()
+    assert model.module.weight.grad.item() == 1
+
+
+@pytest.mark.usefixtures("_process_group")
+@pytest.mark.filterwarnings("ignore:DTensor random operators")
+def test_sharding_over_a_device_mesh():
+    def sharded(kind):
+        torch.manual_seed(0)
+        layer = fully_shard(nn.Linear(3, 2), mesh=dist.init_device_mesh(kind, (1,)))
+        layer.reset_parameters()
+        layer(torch.ones(4, 3, device=kind)).square().sum().backward()
+        return layer.weight.grad.full_tensor()
+
+    gradient = sharded("cuda")
+    assert gradient.device == INGOT
+    assert_close(gradient.cpu(), sharded("cpu"))
 
 
 def test_torchscript_knows_the_factories():

@@ -43,11 +43,17 @@ ARGUMENTS = {
     "tensor": torch.ones(1).cuda(),
     "obj": torch.ones(1).cuda(),
     "stream": torch.cuda.Stream(),
+    "tensors": [torch.ones(1).cuda()],
+    "inputs": [torch.ones(1).cuda()],
+    "devices": [0, 1],
     "new_state": torch.cuda.get_rng_state(),
     "new_states": torch.cuda.get_rng_state_all(),
 }
 SPECIAL_CALLS = {
     "CudnnModule": lambda kind: kind(torch, "name"),
+    "broadcast": lambda send: send(torch.ones(1), [0, 1]),
+    "scatter": lambda send: send(torch.ones(2), [0, 1]),
+    "reduce_add_coalesced": lambda add: add([[torch.ones(1).cuda()]]),
     "device": lambda make: make(1),
     "SDPAParams": lambda make: make(*[torch.ones(1, 1, 1, 8).cuda()] * 3, None, 0.0, False, False),
     "execute_on_streams": lambda run: run([torch.cuda.Stream()], abs, [-1]),
@@ -127,6 +133,17 @@ def test_the_flags_of_the_back_ends_can_be_read_and_set():
         assert not cudnn.enabled
 
 
+def test_the_old_flags():
+    assert torch.has_cuda
+    assert torch.has_cudnn
+    assert torch.has_mps
+    torch.set_autocast_gpu_dtype(torch.bfloat16)
+    try:
+        assert torch.get_autocast_dtype("cuda") == torch.bfloat16
+    finally:
+        torch.set_autocast_gpu_dtype(torch.float16)
+
+
 def test_a_refusal_names_the_way_round():
     with pytest.raises(NotImplementedError, match=r"CUDAGraph is not .* ingot. Run the step"):
         torch.cuda.CUDAGraph()
@@ -165,6 +182,13 @@ def test_storages(gpu):
     moved += [host.mps(), torch.TypedStorage([0, 1, 2, 3], dtype=torch.uint8, device=gpu)]
     assert [(storage.device, storage.tolist()) for storage in moved] == [(INGOT, [0, 1, 2, 3])] * 7
     assert isinstance(torch.ones(1).cuda().storage(), torch.cuda.FloatStorage)
+    assert host.pin_memory(gpu).is_pinned(gpu)
+
+
+def test_sparse_tensor_types():
+    made = torch.cuda.sparse.FloatTensor(torch.tensor([[1]]).cuda(), torch.ones(1).cuda(), (2,))
+    for x in (made, made.cpu().double().type("torch.cuda.sparse.FloatTensor")):
+        assert (x.device, x.dtype, x.to_dense().tolist()) == (INGOT, torch.float32, [0, 1])
 
 
 @pytest.mark.parametrize("gpu", ["cuda", "mps", "cuda:1"])

@@ -10,8 +10,10 @@ from torch_ingot._redirect import (
     compiler,
     cuda,
     cuda_memory,
+    custom_ops,
     distributed,
     driver_calls,
+    gpu_options,
     idioms,
     legacy_types,
     lightning,
@@ -29,7 +31,7 @@ from torch_ingot._redirect import (
 def install() -> None:
     for part in (tensors, legacy_types, storages, idioms, cuda, cuda_memory, mps, driver_calls):
         part.patch()
-    for part in (amp, checkpoints, replicas, distributed, torchscript):
+    for part in (amp, checkpoints, custom_ops, gpu_options, replicas, distributed, torchscript):
         part.patch()
     profiler.patch()
     for library in (compiler, lightning, safetensors):

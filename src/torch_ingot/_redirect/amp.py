@@ -34,3 +34,4 @@ def patch() -> None:
     for name in _ACCESSORS:
         replace(torch, name, _AutocastState(torch, name))
     replace(torch, "get_autocast_gpu_dtype", lambda: torch.get_autocast_dtype("ingot"))
+    replace(torch, "set_autocast_gpu_dtype", lambda dtype: torch.set_autocast_dtype("ingot", dtype))

@@ -41,7 +41,10 @@ _codes: dict[int, tuple[CodeType, bool]] = {}  # by identity, since hashing code
 
 def is_programs(frame: FrameType) -> bool:
     """Tell whether the frame runs the program's own code."""
-    file = frame.f_code.co_filename
+    return is_programs_file(frame.f_code.co_filename)
+
+
+def is_programs_file(file: str) -> bool:
     answer = _files.get(file)
     if answer is None:
         is_installed = any(mark in file for mark in _LIBRARY_MARKS)

@@ -67,6 +67,7 @@ def patch() -> None:
         setattr(ingot.Stream, name, value)
     _patch_versions()
     _patch_accelerator()
+    _internals.deprecated_flags.update(has_cuda=lambda: True, has_cudnn=lambda: True)
 
 
 def counterparts(module: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch.distributed as dist
+from torch.distributed import device_mesh
 from torch.nn.parallel import DistributedDataParallel
 
 from torch_ingot._redirect.devices import redirected
@@ -27,10 +28,11 @@ def patch() -> None:
     )
     for name in ("init_process_group", "new_group"):
         convert_arguments(dist, name, backend=_backend, device_id=lambda _: None)
+    convert_arguments(dist, "is_backend_available", backend=_backend)
     convert_arguments(dist, "barrier", device_ids=lambda _: None)
     convert_arguments(DistributedDataParallel, "register_comm_hook", hook=_unchecked)
-    convert_arguments(dist.DeviceMesh, "__init__", device_type=redirected)
-    make_mesh = converting(dist.init_device_mesh, device_type=redirected)
+    convert_arguments(device_mesh.DeviceMesh, "__init__", device_type=redirected)
+    make_mesh = converting(device_mesh.init_device_mesh, device_type=redirected)
     replace_in_package(dist, "init_device_mesh", make_mesh)
     replace(dist, "is_nccl_available", _is_nccl_available)
 
@@ -43,7 +45,8 @@ def _unchecked(hook: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _backend(name: str | None) -> str | None:
-    return "gloo" if name is None or "nccl" in name.lower() else name
+    is_for_gpus = name is None or any(word in name.lower() for word in ("nccl", "cuda:", "mps:"))
+    return "gloo" if is_for_gpus else name
 
 
 def _is_nccl_available() -> bool:

@@ -78,6 +78,7 @@ _REFUSED: dict[str, list[tuple[str, str]]] = {
     "torch.cuda.nccl": [
         (_ONE_DEVICE, "all_reduce reduce broadcast all_gather reduce_scatter init_rank unique_id")
     ],
+    "torch.cuda.jiterator": [(_KERNELS, "_create_jit_fn _create_multi_output_jit_fn")],
     "torch.cuda.gds": [(_FILES, "GdsFile gds_register_buffer gds_deregister_buffer")],
     "torch.cuda.green_contexts": [(_STREAMS, "SMPartition get_num_locality_domains")],
     "torch.cuda.tunable": [(_TUNING, "tune_gemm_in_file mgpu_tune_gemm_in_file")],

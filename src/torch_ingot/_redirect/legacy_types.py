@@ -27,6 +27,8 @@ def patch() -> None:
         replace(torch.cuda, name, _tensor_type(original))
         if hasattr(torch.sparse, name):
             sparse = getattr(torch.cuda.sparse, name)
+            for key in (sparse, f"torch.cuda.sparse.{name}"):
+                _dtypes[key] = original.dtype
             construct = functools.partial(_sparse_tensor, getattr(torch.sparse, name))
             replace(torch.cuda.sparse, name, stand_in_class(sparse, construct))
     replace_method("type", _type)

@@ -3,6 +3,7 @@
 import torch
 
 from torch_ingot import device as ingot
+from torch_ingot._internals import deprecated_flags
 from torch_ingot._redirect.cuda import counterparts
 from torch_ingot._redirect.wrapping import caller_needs_hardware, replace, replace_in_package
 
@@ -20,6 +21,7 @@ def patch() -> None:
     replace(torch.backends.mps, "is_macos13_or_newer", lambda *_: not caller_needs_hardware())
     replace(torch.backends.mps, "get_name", ingot.get_device_name)
     replace(torch.backends.mps, "get_core_count", _core_count)
+    deprecated_flags["has_mps"] = lambda: True
 
 
 def _set_memory_fraction(fraction: float) -> None:

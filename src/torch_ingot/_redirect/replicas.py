@@ -49,7 +49,7 @@ def _broadcast_coalesced(tensors: Sequence[torch.Tensor], devices: Any, *_: Any,
 
 
 def _reduce_add(inputs: Sequence[torch.Tensor], destination: Any = None) -> Any:  # noqa: ARG001
-    return sum(inputs[1:], inputs[0])
+    return sum(inputs[1:], inputs[0].clone())
 
 
 def _reduce_add_coalesced(inputs: Any, *_: Any, **__: Any) -> Any:

@@ -14,6 +14,8 @@ def patch() -> None:
     torch.UntypedStorage.__new__ = staticmethod(_new)  # type: ignore[method-assign,assignment]
     for owner in (torch.UntypedStorage, torch.TypedStorage):
         convert_arguments(owner, "to", device=redirected)
+        for name in ("pin_memory", "is_pinned"):
+            convert_arguments(owner, name, device=redirected)
         replace(owner, "cuda", _to_ingot)
     replace(torch.UntypedStorage, "mps", _to_ingot)
     for name in torch.cuda.__all__:

@@ -39,7 +39,8 @@ def replace(owner: Any, name: str, replacement: Any) -> None:
 def replace_in_package(package: ModuleType, name: str, replacement: Any) -> None:
     """Replace a name, also in the module of the package that defines it."""
     original = getattr(package, name)
-    inner = [value for value in vars(package).values() if isinstance(value, ModuleType)]
+    # Not isinstance, which makes a deprecated object warn.
+    inner = [value for value in vars(package).values() if issubclass(type(value), ModuleType)]
     for module in inner:
         if (
             module.__name__.startswith(f"{package.__name__}.")
@@ -50,9 +51,11 @@ def replace_in_package(package: ModuleType, name: str, replacement: Any) -> None
 
 
 def _copy(function: FunctionType) -> FunctionType:
-    return FunctionType(
+    copy = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 def converting(

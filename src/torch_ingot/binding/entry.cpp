@@ -2,6 +2,7 @@
 #include "autograd.h"
 #include "fallback.h"
 #include "generator.h"
+#include "gpu_only.h"
 #include "host.h"
 #include "host_memory.h"
 #include "host_views.h"
@@ -105,6 +106,11 @@ INGOT_API Status ingot_torch_admit_other_accelerators(c10::TensorImpl *const *ro
 INGOT_API void ingot_torch_start_redirect()
 {
     ingot::is_redirected = true;
+}
+
+INGOT_API void ingot_torch_admit_gpu_kernel(const char *op, bool is_for_mps)
+{
+    ingot::admit_gpu_kernel(op, is_for_mps ? c10::DispatchKey::MPS : c10::DispatchKey::CUDA);
 }
 
 INGOT_API bool ingot_torch_devices_have_mixed()

@@ -1,6 +1,7 @@
 // fallback.cpp: see fallback.h.
 #include "fallback.h"
 #include "generator.h"
+#include "gpu_only.h"
 #include "host_memory.h"
 #include "host_views.h"
 #include "layouts.h"
@@ -17,7 +18,8 @@ namespace
 {
 
 using c10::DispatchKey;
-using Counts = std::unordered_map<c10::OperatorHandle, int64_t>;
+// By name, since a handle dies with the library that defined its op.
+using Counts = std::unordered_map<c10::OperatorName, int64_t>;
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names)
 {
@@ -114,24 +116,9 @@ template <DispatchKey host_key> void run_unwrapped(const c10::OperatorHandle &op
     op.redispatchBoxed(c10::DispatchKeySet(host_key), stack);
 }
 
-// Under the redirect, a custom op that has a kernel only for "cuda" or "mps" runs that one.
-bool run_gpu_kernel(const c10::OperatorHandle &op, Stack *stack)
-{
-    if (!is_redirected || op.schema().name().starts_with("aten::") ||
-        op.hasComputedKernelForDispatchKey(DispatchKey::CPU))
-        return false;
-    for (const DispatchKey key : {DispatchKey::CUDA, DispatchKey::MPS}) {
-        if (op.hasKernelForDispatchKey(key)) {
-            op.redispatchBoxed(c10::DispatchKeySet(key), stack);
-            return true;
-        }
-    }
-    return false;
-}
-
 void run_without_lowering(const c10::OperatorHandle &op, Stack *stack)
 {
-    if (!run_gpu_kernel(op, stack))
+    if (!call_gpu_kernel(op, stack))
         run_on_host(op, stack);
 }
 
@@ -173,7 +160,7 @@ void run_on_host(const c10::OperatorHandle &op, Stack *stack)
 
     const HostMemoryLimit limit(true);
     const DeviceDraws draws(op, stack);
-    call_fallback(op, stack);
+    call_fallback_in_any_precision(op, stack);
 
     views.write_back();
     if (placement.on_device && !placement.results_elsewhere)
@@ -215,15 +202,15 @@ bool can_override(const c10::OperatorHandle &op, DispatchKey key)
 void count_host_op(const c10::OperatorHandle &op)
 {
     const std::lock_guard lock(table_mutex());
-    immortal<Counts>()[op]++;
+    immortal<Counts>()[op.operator_name()]++;
 }
 
 std::vector<std::pair<std::string, int64_t>> host_op_counts()
 {
     const std::lock_guard lock(table_mutex());
     std::vector<std::pair<std::string, int64_t>> counts;
-    for (const auto &[op, count] : immortal<Counts>())
-        counts.emplace_back(c10::toString(op.operator_name()), count);
+    for (const auto &[name, count] : immortal<Counts>())
+        counts.emplace_back(c10::toString(name), count);
     return counts;
 }
 
