@@ -17,12 +17,10 @@ def test_counters_follow_the_work(device):
     recorded = torch.ingot.stats()
     assert recorded["ops_recorded"] == before["ops_recorded"] + 2
     assert recorded["kernels_launched"] == before["kernels_launched"]
-    y.kthvalue(3)
+    y.histc(3)
     after = torch.ingot.stats()
     assert sum(after["kernels_launched"].values()) == sum(before["kernels_launched"].values()) + 1
-    assert after["host_ops"]["aten::kthvalue.values"] == (
-        before["host_ops"].get("aten::kthvalue.values", 0) + 1
-    )
+    assert after["host_ops"]["aten::histc"] == (before["host_ops"].get("aten::histc", 0) + 1)
 
 
 def test_memory_counters(device):
