@@ -45,6 +45,17 @@ V_DEFINE_EXTENSION(f64h, f32h, "vcvtps2pd", "fcvtl %0.2d, %1.2s")
     ((v##to){v_##to##h_from_##from##h((v##from##h){V_EACH_HALF(V_AT, 0)}), \
              v_##to##h_from_##from##h((v##from##h){V_EACH_HALF(V_AT, V_LANES / 2)})})
 
+/* GCC 12 crashes if it sees through to a splat of loaded bits, and then halves that in a loop. */
+V_INLINE vf64 v_f64_from_f32(vf32 a)
+{
+#if defined(V_AVX)
+    __asm__("" : "+v"(a));
+#elif defined(V_NEON)
+    __asm__("" : "+w"(a));
+#endif
+    return V_WIDEN(f64, f32);
+}
+
 #define V_OF(lane, vector) (vector)[lane]
 #define V_DEFINE_HALVING(name, to, from)                                 \
     V_INLINE v##to name(v##from a)                                       \
@@ -78,7 +89,6 @@ V_CAST(i64, i32, V_WIDEN(i64, i32))
 V_CAST(f32, i32, __builtin_convertvector(a, vf32))
 V_CAST(f64, i32, V_WIDEN(f64, i32))
 V_CAST(f64, i64, V_CONVERT_HALVES(f64))
-V_CAST(f64, f32, V_WIDEN(f64, f32))
 
 V_CAST(bool, i32, a != 0)
 V_CAST(bool, f32, a != 0)
