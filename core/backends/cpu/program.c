@@ -1,10 +1,13 @@
 #include "backends/cpu/program.h"
 
 #include "base/dtype.h"
+#include "base/numeric.h"
 
 typedef struct {
     ingot_program *program;
     int lanes;
+    bool stacks;
+    int views;
     ingot_register registers[INGOT_MAX_INSTRS];
     ingot_register totals[INGOT_MAX_INSTRS];
     /* Tiles are used again as soon as they are free, to stay in the first-level cache. */
@@ -42,24 +45,48 @@ static bool is_temporary(const ingot_schedule *schedule, int value)
            !ingot_instr_stores(instr);
 }
 
+static bool is_tile(const allocator *a, const ingot_placement *placement)
+{
+    if (placement->wide || !a->stacks || placement->home < 0)
+        return placement->wide;
+    return !a->program->schedule->middle_count || placement->home % 2;
+}
+
 static void give_lasting_registers(allocator *a)
 {
     const ingot_schedule *schedule = a->program->schedule;
     for (int i = 0; i < schedule->ir->instr_count; i++) {
         const ingot_instr *instr = &schedule->ir->instrs[i];
         const ingot_placement *placement = &schedule->placements[i];
-        bool spilled = schedule->ir->along && placement->kept != INGOT_NOT_KEPT;
+        bool tile_holds_row = a->stacks && !schedule->middle_count;
+        bool spilled = schedule->ir->along && placement->kept != INGOT_NOT_KEPT && !tile_holds_row;
         a->registers[i] = a->totals[i] = (ingot_register){.spill = INGOT_NOT_KEPT};
         if (is_temporary(schedule, i) || ingot_instr_stores(instr))
             continue;
-        a->registers[i] = fresh_register(a, instr->type, placement->wide && !spilled);
+        a->registers[i] = fresh_register(a, instr->type, is_tile(a, placement) && !spilled);
         if (spilled) {
             a->registers[i].spill = (int16_t)placement->kept;
             a->registers[i].step = 1;
         }
         if (ingot_is_long_sum(instr))
-            a->totals[i] = fresh_register(a, INGOT_F64, placement->wide);
+            a->totals[i] = fresh_register(a, INGOT_F64, is_tile(a, placement));
     }
+}
+
+/* Copying operands one at a time leaves memory idle for most of a tile. A store may not take its
+ * value from memory that an earlier store has changed. */
+static bool may_stay_in_memory(const ingot_schedule *schedule, ingot_value value)
+{
+    const ingot_ir *ir = schedule->ir;
+    const ingot_instr *load = &ir->instrs[value];
+    if (load->opcode != INGOT_LOAD || load->args[0] != INGOT_NO_VALUE)
+        return false;
+    const ingot_operand *operand = &ir->operands[load->ref];
+    for (int i = value; i < ir->instr_count && ir->stored_bindings >> operand->binding & 1; i++)
+        if (ingot_instr_stores(&ir->instrs[i]) && ir->instrs[i].args[0] == value)
+            return false;
+    return (operand->dtype == INGOT_F32 || operand->dtype == INGOT_I32) &&
+           operand->dense >> schedule->lane & 1;
 }
 
 static ingot_action action_for(const allocator *a, ingot_value value, bool folds)
@@ -107,8 +134,11 @@ static bool translate(allocator *a, ingot_value_list list, bool folds, ingot_are
 
     for (int n = 0; n < list.count; n++) {
         ingot_value value = list.values[n];
-        if (is_temporary(schedule, value))
+        if (is_temporary(schedule, value)) {
             a->registers[value] = temporary_tile(a, instrs[value].type);
+            if (!a->stacks && a->views < INGOT_MOST_VIEWS && may_stay_in_memory(schedule, value))
+                a->registers[value].view = (uint8_t)++a->views;
+        }
         out->actions[n] = action_for(a, value, folds);
         for (int i = 0; i < argument_count(&instrs[value], folds); i++) {
             ingot_value arg = instrs[value].args[i];
@@ -122,16 +152,48 @@ static bool translate(allocator *a, ingot_value_list list, bool folds, ingot_are
     return true;
 }
 
-bool ingot_program_build(const ingot_schedule *schedule, int lanes, ingot_arena *arena,
-                         ingot_program *out)
+static bool build(const ingot_schedule *schedule, int lanes, bool stacks, ingot_arena *arena,
+                  ingot_program *out)
 {
     *out = (ingot_program){.schedule = schedule};
     out->stages = ingot_arena_alloc(arena, (size_t)schedule->stage_count, sizeof *out->stages);
-    allocator a = {.program = out, .lanes = lanes};
+    allocator a = {.program = out, .lanes = lanes, .stacks = stacks};
     give_lasting_registers(&a);
     bool built = out->stages && translate(&a, schedule->setup, false, arena, &out->setup);
     for (int s = 0; s < schedule->stage_count && built; s++)
         built = translate(&a, schedule->stages[s].uniform, s % 2, arena, &out->stages[s][0]) &&
                 translate(&a, schedule->stages[s].wide, s % 2, arena, &out->stages[s][1]);
     return built;
+}
+
+/* Two scatters to one target would meet there in another order than in compiled code. */
+static bool can_stack(const ingot_schedule *schedule)
+{
+    const ingot_ir *ir = schedule->ir;
+    uint64_t targets = 0;
+    for (int i = 0; i < ir->instr_count; i++) {
+        if (ir->instrs[i].opcode != INGOT_SCATTER)
+            continue;
+        uint64_t target = (uint64_t)1 << ir->operands[ir->instrs[i].ref].binding;
+        if (targets & target)
+            return false;
+        targets |= target;
+    }
+    return schedule->middle_count || schedule->outer != INGOT_NO_DIM;
+}
+
+bool ingot_program_build(const ingot_schedule *schedule, int lanes, ingot_arena *arena,
+                         ingot_program *out)
+{
+    if (!build(schedule, lanes, false, arena, out))
+        return false;
+    if (!can_stack(schedule))
+        return true;
+    ingot_program *stacked = ingot_arena_alloc(arena, 1, sizeof *stacked);
+    if (!stacked || !build(schedule, lanes, true, arena, stacked))
+        return false;
+    out->stacked = stacked;
+    out->scratch_bytes = stacked->scratch_bytes =
+        (int32_t)ingot_greatest(out->scratch_bytes, stacked->scratch_bytes);
+    return true;
 }

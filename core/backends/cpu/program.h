@@ -6,11 +6,14 @@
 #include "backends/cpu/prelude/block.h"
 #include "backends/cpu/schedule.h"
 
+enum { INGOT_MOST_VIEWS = INGOT_MAX_OPERANDS };
+
 typedef struct {
     int32_t offset; /* in scratch */
     int16_t spill;  /* if not INGOT_NOT_KEPT, it lies in this spilled row instead */
     uint8_t step;   /* 1 if it is a tile of vectors, 0 if one vector serves for all */
     uint8_t lane_bytes;
+    uint8_t view; /* if not 0, its load may leave it in memory, and says where under this number */
 } ingot_register;
 
 typedef enum {
@@ -31,8 +34,15 @@ typedef struct {
     int count;
 } ingot_action_list;
 
-typedef struct {
+/* A short run of lanes would leave most of a tile empty, and an action costs as much to start as to
+ * do. So a stacked program puts several runs in each tile: those of one row if it has middle
+ * dimensions, and otherwise whole rows. A value that differs between those runs is then a tile
+ * too, even if it is the same in all lanes. */
+enum { INGOT_MOST_STACKED_VECTORS = 8 }; /* in one run */
+
+typedef struct ingot_program {
     const ingot_schedule *schedule;
+    const struct ingot_program *stacked; /* the same kernel for short runs, or NULL */
     ingot_action_list setup;
     ingot_action_list (*stages)[2]; /* uniform, wide */
     int32_t scratch_bytes;

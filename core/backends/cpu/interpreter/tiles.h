@@ -12,12 +12,19 @@ typedef struct {
     const void *args[3];
     int64_t steps[3];
     int64_t vectors;
-    int lanes; /* that are valid, in all */
+    int lanes; /* that are valid, in each run */
 } tile_call;
 
 typedef void (*tile_function)(const tile_call *);
 
-#define ARG(type, n) ((const v##type *)call.args[n])[i * call.steps[n]]
+/* An f32 or i32 argument may lie in a tensor's own memory. */
+typedef vf32 __attribute__((aligned(1))) argument_f32;
+typedef vi32 __attribute__((aligned(1))) argument_i32;
+typedef vbool argument_bool;
+typedef vi64 argument_i64;
+typedef vf64 argument_f64;
+
+#define ARG(type, n) ((const argument_##type *)call.args[n])[i * call.steps[n]]
 
 #define DEFINE_TILE(name, result_type, expression)           \
     static void tile_##name(const tile_call *given)          \
@@ -108,26 +115,38 @@ static const struct {
 
 /* Memory accesses. A gather's offsets are args[0]; a scatter's value and offsets args[0] and [1].
  */
-typedef void (*tile_access)(const tile_call *, char *memory, int64_t stride);
+typedef struct {
+    char *starts[TILE_VECTORS];
+    int64_t stride;
+    int count, pitch; /* run r has `lanes` lanes, from vector r * pitch of the tile */
+} tile_runs;
+
+typedef void (*tile_access)(const tile_call *, const tile_runs *);
 
 /* The common case has its own loop, in which the stride and the lane count are constants. */
-#define DEFINE_ACCESS(name, bytes, dense, statement)                                 \
-    static void tile_##name(const tile_call *given, char *at, int64_t given_stride)  \
-    {                                                                                \
-        const tile_call call = *given;                                               \
-        int64_t i = 0;                                                               \
-        for (; (dense) && given_stride == 1 && i < call.lanes / V_LANES; i++) {      \
-            const int64_t stride = 1;                                                \
-            const int n = V_LANES;                                                   \
-            statement;                                                               \
-            at += (int64_t)V_LANES * (bytes);                                        \
-        }                                                                            \
-        for (; i < call.vectors; i++) {                                              \
-            const int64_t stride = given_stride;                                     \
-            const int n = i < call.lanes / V_LANES ? V_LANES : call.lanes % V_LANES; \
-            statement;                                                               \
-            at += stride * V_LANES * (bytes);                                        \
-        }                                                                            \
+#define DEFINE_ACCESS(name, bytes, dense, statement)                       \
+    static void tile_##name(const tile_call *given, const tile_runs *runs) \
+    {                                                                      \
+        const tile_call call = *given;                                     \
+        const int64_t given_stride = runs->stride;                         \
+        for (int64_t run = 0; run < runs->count; run++) {                  \
+            char *at = runs->starts[run];                                  \
+            int64_t i = run * runs->pitch;                                 \
+            const int64_t ragged = i + call.lanes / V_LANES;               \
+            const int64_t end = ragged + (call.lanes % V_LANES != 0);      \
+            for (; (dense) && given_stride == 1 && i < ragged; i++) {      \
+                const int64_t stride = 1;                                  \
+                const int n = V_LANES;                                     \
+                statement;                                                 \
+                at += (int64_t)V_LANES * (bytes);                          \
+            }                                                              \
+            for (; i < end; i++) {                                         \
+                const int64_t stride = given_stride;                       \
+                const int n = i < ragged ? V_LANES : call.lanes % V_LANES; \
+                statement;                                                 \
+                at += stride * V_LANES * (bytes);                          \
+            }                                                              \
+        }                                                                  \
     }
 
 #define RESULT(type) ((v##type *)call.result)[i]
