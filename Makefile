@@ -9,10 +9,14 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 IN_PARALLEL = --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(JOBS))
 
 .PHONY: all built test test-python test-redirected test-apps sanitize demo apps ci clean
-all: $(PACKAGE)/lib/$(notdir $(LIBRARY)) $(PACKAGE)/lib/ingot.h
+all: $(PACKAGE)/lib/$(notdir $(LIBRARY)) $(PACKAGE)/lib/ingot.h $(PACKAGE)/lib/ingot-finish
 
 # Copied by rename, because a running process may have the old library mapped.
 $(PACKAGE)/lib/libingot.%: $(BUILD)/libingot.%
+	@mkdir -p $(@D)
+	cp $< $@.new && mv $@.new $@
+
+$(PACKAGE)/lib/ingot-finish: $(FINISHER)
 	@mkdir -p $(@D)
 	cp $< $@.new && mv $@.new $@
 

@@ -6,7 +6,7 @@ TARGET := $(shell $(CC) -dumpmachine)
 SHARED_SUFFIX := $(if $(findstring apple,$(TARGET))$(findstring macos,$(TARGET)),dylib,so)
 LIBRARY := $(BUILD)/libingot.$(SHARED_SUFFIX)
 
-# Both CPU tiers must round alike, so nothing is contracted into an FMA. See core/backends/cpu/library.c.
+# Both CPU tiers must round alike, so nothing is contracted into an FMA. See core/backends/cpu/toolchain.c.
 MATH_FLAGS := -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv -fno-strict-aliasing
 # Linked with one of these, the library would make its host flush denormals.
 FAST_MATH := -Ofast -ffast-math -funsafe-math-optimizations -fassociative-math -freciprocal-math \
@@ -18,7 +18,8 @@ CORE_FLAGS := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -Icore -Icore/include -I
 	-fPIC -fvisibility=hidden -pthread -Wall -Wextra -Wshadow -Wno-psabi $(MATH_FLAGS)
 CORE_LIBS := -pthread -lm -ldl
 
-CORE_SOURCES := $(wildcard core/*/*.c core/*/*/*.c core/*/*/*/*.c)
+FINISHER_MAIN := core/backends/cpu/ingot-finish
+CORE_SOURCES := $(filter-out $(FINISHER_MAIN).c,$(wildcard core/*/*.c core/*/*/*.c core/*/*/*/*.c))
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o)
 
 ifneq ($(findstring x86_64,$(TARGET)),)
@@ -58,8 +59,14 @@ $(BUILD)/core.a: $(CORE_OBJECTS)
 $(C_TESTS): %: %.o $(C_TEST_SUPPORT) $(BUILD)/core.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@ $(CORE_LIBS)
 
+# libingot looks for ingot-finish beside itself.
+FINISHER := $(BUILD)/ingot-finish
+
+$(FINISHER): $(BUILD)/$(FINISHER_MAIN).o $(BUILD)/core.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@ $(CORE_LIBS)
+
 .PHONY: library test-c test-threads
-library: $(LIBRARY)
+library: $(LIBRARY) $(FINISHER)
 
 test-c: $(C_TESTS)
 test-threads: $(addprefix $(BUILD)/tests/c/test_,compiler threads)
@@ -70,4 +77,4 @@ test-c test-threads:
 		INGOT_CACHE_DIR="$(abspath $(BUILD))/cache" $(RUNNER) $$test || exit 1; done
 
 .SECONDARY: $(EMBEDS)
--include $(CORE_OBJECTS:.o=.d) $(C_TESTS:=.d) $(C_TEST_SUPPORT:.o=.d)
+-include $(CORE_OBJECTS:.o=.d) $(BUILD)/$(FINISHER_MAIN).d $(C_TESTS:=.d) $(C_TEST_SUPPORT:.o=.d)

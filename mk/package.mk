@@ -7,11 +7,11 @@ PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 
-# The library looks for ingot-probe beside its own real file, so the two get a folder.
+# The library looks for its programs beside its own real file, so they all get a folder.
 .PHONY: install uninstall
 install: library
 	install -d "$(DESTDIR)$(LIBDIR)/ingot" "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)"
-	install -m 755 $(LIBRARY) $(PROBE) "$(DESTDIR)$(LIBDIR)/ingot"
+	install -m 755 $(LIBRARY) $(PROBE) $(FINISHER) "$(DESTDIR)$(LIBDIR)/ingot"
 	ln -sf ingot/$(notdir $(LIBRARY)) "$(DESTDIR)$(LIBDIR)"
 	install -m 644 core/include/ingot.h "$(DESTDIR)$(INCLUDEDIR)"
 	printf '%s\n' "libdir=$(LIBDIR)" "includedir=$(INCLUDEDIR)" '' 'Name: ingot' \
@@ -22,7 +22,7 @@ install: library
 uninstall:
 	rm -f "$(DESTDIR)$(INCLUDEDIR)/ingot.h" "$(DESTDIR)$(LIBDIR)/pkgconfig/ingot.pc" \
 		"$(DESTDIR)$(LIBDIR)/$(notdir $(LIBRARY))" \
-		$(foreach file,$(notdir $(LIBRARY) $(PROBE)),"$(DESTDIR)$(LIBDIR)/ingot/$(file)")
+		$(foreach file,$(notdir $(LIBRARY) $(PROBE) $(FINISHER)),"$(DESTDIR)$(LIBDIR)/ingot/$(file)")
 	-rmdir "$(DESTDIR)$(LIBDIR)/ingot"
 
 BUILDER := $(BUILD)/builder

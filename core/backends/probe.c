@@ -1,6 +1,5 @@
 #include "backends/probe.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -24,16 +23,9 @@ const char *ingot_probe_program;
 
 static char beside_library[INGOT_CACHE_PATH_MAX];
 
-/* At load time, because the path may be relative and the host may change directory. */
 __attribute__((constructor)) static void locate_program(void)
 {
-    Dl_info library;
-    char *path = dladdr(marker, &library) ? realpath(library.dli_fname, NULL) : NULL;
-    const char *slash = path ? strrchr(path, '/') : NULL;
-    if (slash)
-        snprintf(beside_library, sizeof beside_library, "%.*s/ingot-probe", (int)(slash - path),
-                 path);
-    free(path);
+    ingot_locate_program("ingot-probe", beside_library, sizeof beside_library);
     ingot_probe_program = beside_library;
 }
 

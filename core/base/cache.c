@@ -93,7 +93,7 @@ ingot_error *ingot_cache_path(const char *kind, ingot_hash key, char path[INGOT_
     return NULL;
 }
 
-static bool write_all(int file, const void *data, size_t bytes)
+bool ingot_write_all(int file, const void *data, size_t bytes)
 {
     for (const char *at = data; bytes;) {
         ssize_t written = write(file, at, bytes);
@@ -130,7 +130,8 @@ static ingot_error *write_entry(const char *path, const void *data, size_t bytes
         return system_error("write", path);
     ingot_hash checksum = {0};
     ingot_hash_bytes(&checksum, data, bytes);
-    bool written = write_all(file, data, bytes) && write_all(file, &checksum, sizeof checksum);
+    bool written =
+        ingot_write_all(file, data, bytes) && ingot_write_all(file, &checksum, sizeof checksum);
     written = close(file) == 0 && written;
     ingot_error *err = written && rename(draft, path) == 0 ? NULL : system_error("write", path);
     if (err)
@@ -145,11 +146,8 @@ ingot_error *ingot_cache_write(const char *path, const void *data, size_t bytes)
     return err;
 }
 
-bool ingot_read_file(const char *path, ingot_text *out)
+bool ingot_read_all(int file, ingot_text *out)
 {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return false;
     char chunk[8192];
     ssize_t got = 0;
     do {
@@ -157,8 +155,23 @@ bool ingot_read_file(const char *path, ingot_text *out)
         if (got > 0)
             ingot_text_add_bytes(out, chunk, (size_t)got);
     } while (got > 0 || (got < 0 && errno == EINTR));
-    close(file);
     return got == 0 && !out->failed;
+}
+
+bool ingot_read_file(const char *path, ingot_text *out)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return false;
+    bool is_read = ingot_read_all(file, out);
+    close(file);
+    return is_read;
+}
+
+const char *ingot_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && folder[0] == '/' ? folder : "/tmp";
 }
 
 bool ingot_cache_read(const char *path, ingot_text *out)
@@ -193,7 +206,7 @@ void ingot_cache_put(const char *kind, ingot_hash key, const void *record, size_
     ingot_error_free(err ? err : ingot_cache_write(path, record, bytes));
 }
 
-static bool hash_file(const char *path, ingot_hash *out)
+bool ingot_hash_file(const char *path, ingot_hash *out)
 {
     ingot_text bytes = {0};
     bool is_read = ingot_read_file(path, &bytes);
@@ -207,24 +220,17 @@ static bool hash_file(const char *path, ingot_hash *out)
 static ingot_error *move_in(const char *draft, const char *path, const char *checksum)
 {
     ingot_hash hash;
-    if (!hash_file(draft, &hash) || rename(draft, path) != 0)
+    if (!ingot_hash_file(draft, &hash) || rename(draft, path) != 0)
         return system_error("write", path);
     return write_entry(checksum, &hash, sizeof hash);
 }
 
-ingot_error *ingot_cache_write_file(const char *draft, const char *path, const char *checksum)
-{
-    ingot_error *err = move_in(draft, path, checksum);
-    sweep_if_due(checksum);
-    return err;
-}
-
-bool ingot_cache_check_file(const char *path, const char *checksum)
+static bool matches_checksum(const char *path, const char *checksum)
 {
     ingot_text record = {0};
     ingot_hash hash;
     bool intact = ingot_cache_read(checksum, &record) && record.length == sizeof hash &&
-                  hash_file(path, &hash) && memcmp(record.data, &hash, sizeof hash) == 0;
+                  ingot_hash_file(path, &hash) && memcmp(record.data, &hash, sizeof hash) == 0;
     ingot_text_free(&record);
     return intact;
 }
@@ -242,5 +248,5 @@ bool ingot_cache_has_file(const char *path)
     char checksum[INGOT_CACHE_PATH_MAX];
     snprintf(checksum, sizeof checksum, "%s" INGOT_CHECKSUM_SUFFIX, path);
     return parent_of(path, folder) && ingot_cache_is_private(folder) &&
-           ingot_cache_check_file(path, checksum);
+           matches_checksum(path, checksum);
 }

@@ -20,17 +20,17 @@ ingot_error *ingot_cache_write(const char *path, const void *data, size_t bytes)
 /* False if the entry is missing or damaged. The caller frees `out` either way. */
 bool ingot_cache_read(const char *path, ingot_text *out);
 
-/* For a file that others read by its path, as dlopen does. The entry `checksum` vouches for it.
- * `draft` is renamed to `path`. */
-ingot_error *ingot_cache_write_file(const char *draft, const char *path, const char *checksum);
-bool ingot_cache_check_file(const char *path, const char *checksum);
-
 /* For a record of a fixed size, where a cache that does not work is no more than a miss. */
 bool ingot_cache_get(const char *kind, ingot_hash key, void *record, size_t bytes);
 void ingot_cache_put(const char *kind, ingot_hash key, const void *record, size_t bytes);
 
-/* Reads any file whole. */
+/* These take any file, whole. */
 bool ingot_read_file(const char *path, ingot_text *out);
+bool ingot_hash_file(const char *path, ingot_hash *out);
+bool ingot_read_all(int file, ingot_text *out);
+bool ingot_write_all(int file, const void *data, size_t bytes);
+
+const char *ingot_temporary_folder(void);
 
 /* For the binding, which Python builds. These take absolute paths, and need no ingot_init. */
 

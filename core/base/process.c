@@ -1,10 +1,13 @@
 #include "base/process.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/select.h>
 #include <sys/wait.h>
@@ -15,6 +18,17 @@
 
 /* POSIX lets posix_spawn report a missing program by this status, and under qemu-user it does. */
 enum { EXEC_FAILED = 127 };
+
+void ingot_locate_program(const char *name, char *out, size_t room)
+{
+    Dl_info library;
+    char *path = dladdr(&ingot_rt, &library) ? realpath(library.dli_fname, NULL) : NULL;
+    const char *slash = path ? strrchr(path, '/') : NULL;
+    *out = '\0';
+    if (slash)
+        snprintf(out, room, "%.*s/%s", (int)(slash - path), path, name);
+    free(path);
+}
 
 /* A child that kept the host's files open would keep their locks, as HDF5's, and their pipes from
  * ending. Returns the spawn flags that this needs. */
@@ -47,12 +61,16 @@ int ingot_process_spawn(const char *const *argv, int input, int output, pid_t *c
         sigset_t none;
         sigemptyset(&none);
         posix_spawnattr_setsigmask(&attributes, &none);
-        posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-        posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
         if (input < 0)
             posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
         else
             posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+        for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+            if (output < 0)
+                posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_WRONLY, 0);
+            else
+                posix_spawn_file_actions_adddup2(&files, output, stream);
+        }
         int flags = POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | close_other_files(&files);
         posix_spawnattr_setflags(&attributes, (short)flags);
         failure = posix_spawnp(child, argv[0], &files, &attributes, (char *const *)argv, environ);

@@ -20,11 +20,15 @@ typedef struct {
  * On a timeout or cancellation the process and its children are killed. */
 ingot_error *ingot_process_run(const ingot_process *process, ingot_text *output);
 
+/* The path of a program that lies beside libingot, or "". Call it at load time, because the
+ * library's path may be relative and the host may change directory. */
+void ingot_locate_program(const char *name, char *out, size_t room);
+
 /* The parts that shell.c shares */
 
 enum { INGOT_PROCESS_POLL_MS = 10, INGOT_PROCESS_OUTPUT_MAX = 1 << 20 };
 
-/* `input` may be -1, for none. Returns an errno. */
+/* `input` and `output` may be -1, for none. Returns an errno. */
 int ingot_process_spawn(const char *const *argv, int input, int output, pid_t *child);
 
 /* An error if the process is cancelled, or ingot_waking_seconds has passed `deadline`. */

@@ -25,7 +25,7 @@ enum {
 typedef enum {
     FOREIGN,
     ENTRY,
-    COMPANION, /* a kernel's library, or a binding's checksum or log */
+    COMPANION, /* a library of kernels, or a binding's checksum or log */
     DRAFT,     /* a file or a folder of files that is still being written, or was abandoned */
 } file_role;
 
@@ -146,6 +146,15 @@ void ingot_sweep(const char *folder, size_t limit)
     close_listing(&list);
 }
 
+static void remove_with_checksum(const listing *list, const char *name, const char *suffix)
+{
+    char whole[2 * LONGEST_NAME];
+    snprintf(whole, sizeof whole, "%s%s", name, suffix);
+    remove_file(list, whole);
+    snprintf(whole, sizeof whole, "%s%s" INGOT_CHECKSUM_SUFFIX, name, suffix);
+    remove_file(list, whole);
+}
+
 void ingot_sweep_bindings(const char *folder, int kept)
 {
     listing list;
@@ -153,10 +162,8 @@ void ingot_sweep_bindings(const char *folder, int kept)
     for (size_t i = list.count; i-- > 0;) {
         const cached_file *file = &list.files[i];
         if (file->role == DRAFT || (file->role == ENTRY && kept-- <= 0)) {
-            char checksum[LONGEST_NAME + sizeof INGOT_CHECKSUM_SUFFIX];
-            snprintf(checksum, sizeof checksum, "%s" INGOT_CHECKSUM_SUFFIX, file->name);
-            remove_file(&list, file->name);
-            remove_file(&list, checksum);
+            remove_with_checksum(&list, file->name, "");
+            remove_with_checksum(&list, file->name, INGOT_COMMON_KERNELS_SUFFIX);
         }
     }
     close_listing(&list);

@@ -5,7 +5,9 @@
 
 #include "ingot.h"
 
-#define INGOT_CHECKSUM_SUFFIX ".sum" /* after the name of the binding that it is for */
+/* After the name of the binding that they belong to. The common kernels have a checksum too. */
+#define INGOT_CHECKSUM_SUFFIX ".sum"
+#define INGOT_COMMON_KERNELS_SUFFIX ".kernels"
 
 /* Removes what killed processes left long ago. Then, if the files take more than `limit` bytes,
  * removes those that were used longest ago. */

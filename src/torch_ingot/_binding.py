@@ -7,7 +7,7 @@ import threading
 
 import torch
 
-from torch_ingot import _build, _native
+from torch_ingot import _build, _common_kernels, _native
 from torch_ingot._errors import SetupError
 from torch_ingot._internals import pointer_to
 from torch_ingot._torch_version import incompatible
@@ -26,6 +26,7 @@ def _library() -> ctypes.CDLL:
         if "symbol" in str(error).lower():
             raise incompatible(error) from None
         raise
+    _common_kernels.use(path)
     library.ingot_torch_last_failure.restype = ctypes.c_char_p
     library.ingot_torch_devices_have_mixed.restype = ctypes.c_bool
     return library

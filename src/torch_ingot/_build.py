@@ -88,6 +88,7 @@ def _machine_tag() -> str:
 def _build_in_cache(compiler: list[str], target: Path) -> Path:
     with _cache.locked(target.parent):
         if not _cache.is_intact(target):  # another process may have built it meanwhile
+            _cache.make_room_for_a_binding(target.parent)
             with _cache.drafting(target) as draft:
                 _compile(compiler, draft, target.with_name("binding-failure.log"))
     return target

@@ -51,14 +51,18 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def make_room_for_a_binding(folder: Path) -> None:
+    """Under the lock."""
+    core().ingot_sweep_bindings(bytes(folder), KEPT_BINDINGS - 1)
+
+
 @contextlib.contextmanager
-def drafting(binding: Path) -> Iterator[Path]:
-    """Under the lock: gives a path to build at, which becomes `binding` if all goes well."""
-    core().ingot_sweep_bindings(bytes(binding.parent), KEPT_BINDINGS - 1)
-    with tempfile.TemporaryDirectory(dir=binding.parent, prefix="binding-draft-") as folder:
-        draft = Path(folder, binding.name)
+def drafting(target: Path) -> Iterator[Path]:
+    """Under the lock: gives a path to build at, which becomes `target` if all goes well."""
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix="binding-draft-") as folder:
+        draft = Path(folder, target.name)
         yield draft
-        call(core().ingot_cache_add_file, bytes(draft), bytes(binding), raises=OSError)
+        call(core().ingot_cache_add_file, bytes(draft), bytes(target), raises=OSError)
 
 
 def _measure(folder: Path) -> tuple[int, int]:

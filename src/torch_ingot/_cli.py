@@ -69,9 +69,9 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_tools(commands)
 
-    summary = "compile the binding for the installed PyTorch now, instead of on first use"
+    summary = "compile the binding for the installed PyTorch, and the common kernels, ahead of time"
     build = commands.add_parser("build", help=summary, description=summary)
-    meaning = "put it in the installed package, for all its users, instead of in the cache"
+    meaning = "put them in the installed package, for all its users, instead of in the cache"
     _add_variant(build, "--in-package", meaning, lambda: _build(in_package=True))
     build.set_defaults(action=_build)
 
@@ -137,6 +137,9 @@ def _bench(cases: list[str], seconds: int, as_json: bool) -> None:
 
 def _build(in_package: bool = False) -> None:
     require_supported_torch()
+    from torch_ingot import _common_kernels
     from torch_ingot._build import build_in_package, ensure_binding
 
-    print(build_in_package() if in_package else ensure_binding())
+    binding = build_in_package() if in_package else ensure_binding()
+    _common_kernels.ensure(binding)
+    print(binding)

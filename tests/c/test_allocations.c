@@ -145,12 +145,13 @@ static void fail_each_allocation_of_a_build(void)
     start_ingot("INGOT_CACHE_LIMIT", "64k");
     bool reached = true;
     for (int64_t nth = 1; reached; nth++) {
-        void *handle = NULL;
+        const ingot_source source = {.text = "int built; void ingot_kernel(void) {}"};
+        ingot_loaded loaded;
         ingot_alloc_fail_at(nth);
-        CHECK_OK(ingot_library_build(ingot_isa_detect(), "int built;", (ingot_hash){0},
-                                     (ingot_manner){0}, &handle));
+        CHECK_OK(ingot_library_build(
+            &(ingot_build){.isa = ingot_isa_detect(), .sources = &source, .count = 1}, &loaded));
         reached = ingot_alloc_fail_at(0) <= 0;
-        CHECK(dlsym(handle, "built") && dlclose(handle) == 0);
+        CHECK(dlsym(loaded.handle, "built") && dlclose(loaded.handle) == 0);
     }
     stop_ingot();
 }

@@ -61,8 +61,10 @@ def test_mistakes_are_named(ingot):
 
 
 def test_every_kind_of_entry_in_the_core_is_known():
-    core = "".join(path.read_text() for path in Path(__file__).parents[2].glob("core/**/*.c"))
-    kinds = re.findall(r'(?:ingot_cache_(?:get|put|path)\(|CACHE_KIND\[\] = )"([^"]+)"', core)
+    core = "".join(path.read_text() for path in Path(__file__).parents[2].glob("core/**/*.[ch]"))
+    kinds = re.findall(
+        r'(?:ingot_cache_(?:get|put|path)\(|CACHE_KIND\[\] = |LIBRARY_KIND )"([^"]+)"', core
+    )
     assert {*kinds, _cache.BINDINGS} == set(_cache.KINDS)
 
 

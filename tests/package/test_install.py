@@ -80,7 +80,8 @@ def test_the_demo_runs(environment, stock_likelihood, kind):
     results, _ = environment.train("ingot", "run")
     assert results["device"] == "ingot:0"
     assert float(results["held-out log-likelihood"]) == stock_likelihood
-    assert os.access(environment.packages / "torch_ingot/lib/ingot-probe", os.X_OK)
+    for program in ("ingot-probe", "ingot-finish"):
+        assert os.access(environment.packages / "torch_ingot/lib" / program, os.X_OK)
 
 
 def test_the_wheel_holds_every_source_file():

@@ -3,22 +3,21 @@
 #ifndef INGOT_COMPILER_H
 #define INGOT_COMPILER_H
 
-#include "backends/cpu/program.h"
-#include "base/text.h"
+#include "backends/cpu/library.h"
 
-typedef void (*ingot_compiled)(const ingot_block *);
 typedef struct ingot_compilation ingot_compilation;
 
-/* Takes the source, and loads its code if the cache has it. NULL if there is no memory. */
-ingot_compilation *ingot_compilation_new(const ingot_isa *isa, ingot_text *source);
+/* Takes the source, and loads its code if it has been built before. `cost` is that of one point.
+ * NULL if there is no memory. */
+ingot_compilation *ingot_compilation_new(const ingot_isa *isa, ingot_text *source, int cost);
 
 /* Builds it now. */
 ingot_error *ingot_compilation_build(ingot_compilation *compilation);
 
-/* Has it built in the background, once. `waste` is the time that interpreting is about to lose, as
- * a share of what the compile takes. Returns the reason, once, if the background compiler has given
+/* Has it built in the background, once, or else after the program's end. `lost_seconds` is what
+ * doing without it is about to cost. Returns the reason, once, if the background compiler has given
  * up. */
-ingot_error *ingot_compilation_request(ingot_compilation *compilation, double waste);
+ingot_error *ingot_compilation_request(ingot_compilation *compilation, double lost_seconds);
 
 ingot_compiled
 ingot_compilation_code(const ingot_compilation *compilation); /* NULL until it is built */

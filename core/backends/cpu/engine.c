@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "backends/cpu/common.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/grid.h"
 #include "backends/cpu/source.h"
@@ -25,8 +26,7 @@ enum {
     MAX_FIXED_LENGTHS = 3, /* a kernel that sees more runs the others with its general code */
 };
 
-/* Rough figures for GCC and AVX2. Only their ratio matters, and only to when a compile starts. */
-static const double COMPILE_SECONDS = 0.1, COMPILE_SECONDS_PER_COST = 5e-4;
+/* A rough figure for AVX2, which matters only to when a compile starts. */
 static const double INTERPRETER_OVERHEAD_SECONDS = 1e-10; /* for one instruction at one point */
 
 typedef struct {
@@ -91,7 +91,7 @@ static ingot_compilation *new_job(const prepared *own, const version *wanted, co
     ingot_cpu_print_kernel(&source, &own->schedule, wanted->fixed_lanes);
     if (ingot_debugging(INGOT_DEBUG_SOURCE) && !source.failed)
         fprintf(stderr, "ingot source: %s\n%s", name, source.data);
-    return ingot_compilation_new(isa, &source);
+    return ingot_compilation_new(isa, &source, own->cost);
 }
 
 static ingot_error *compile_now(const prepared *own, version *wanted, const char *name)
@@ -101,7 +101,20 @@ static ingot_error *compile_now(const prepared *own, version *wanted, const char
                                : ingot_error_no_memory();
 }
 
-static void compile_if_hot(const prepared *own, version *wanted, const ingot_launch *launch,
+static ingot_compiled code_of(const version *v)
+{
+    return v->compilation ? ingot_compilation_code(v->compilation) : NULL;
+}
+
+static void collect(const prepared *own)
+{
+    ingot_text source = {0};
+    ingot_cpu_print_kernel(&source, &own->schedule, 0);
+    ingot_common_kernels_add(isa, source.failed ? NULL : source.data);
+    ingot_text_free(&source);
+}
+
+static void compile_if_hot(prepared *own, version *wanted, const ingot_launch *launch,
                            double points)
 {
     const ingot_kernel *kernel = launch->kernel;
@@ -109,17 +122,24 @@ static void compile_if_hot(const prepared *own, version *wanted, const ingot_lau
     if (lanes < POINTS_PER_RUN)
         points *= (double)POINTS_PER_RUN / (double)lanes;
     double work = points * own->cost;
-    if (work < WORTH_COMPILING)
+    if (work < WORTH_COMPILING || code_of(wanted))
         return;
+    if (ingot_common_kernels_are_wanted()) {
+        collect(own);
+        return;
+    }
     bool again = wanted->compilation;
     wanted->compilation = again ? wanted->compilation : new_job(own, wanted, kernel->name);
-    if (!wanted->compilation || ingot_compilation_code(wanted->compilation) ||
-        (!again && work < WORTH_COMPILING_ONCE))
+    if (!wanted->compilation || code_of(wanted))
         return;
-    double compile_seconds = COMPILE_SECONDS + COMPILE_SECONDS_PER_COST * own->cost;
+    /* The general code may be at hand, and serves until the fixed one is built. */
+    if (!own->general.compilation)
+        own->general.compilation = new_job(own, &own->general, kernel->name);
+    if (!again && work < WORTH_COMPILING_ONCE)
+        return;
     double lost_seconds = points * kernel->ir.instr_count * INTERPRETER_OVERHEAD_SECONDS;
     ingot_error *err =
-        ingot_compilation_request(wanted->compilation, lost_seconds / compile_seconds);
+        ingot_compilation_request(wanted->compilation, code_of(&own->general) ? 0 : lost_seconds);
     if (err)
         ingot_warn("kernels will be interpreted, which gives the same results more slowly: %s",
                    ingot_error_message(err));
@@ -146,6 +166,8 @@ static ingot_error *launch(ingot_engine *engine, const ingot_launch *launch)
         err = ingot_memory_for_host(launch->memories[b],
                                     ir->stored_bindings >> b & 1 ? writes : INGOT_READ);
     }
+    if (!code_of(wanted) && code_of(&own->general))
+        wanted = &own->general;
     const ingot_cpu_code code = {isa, &own->program, wanted->compilation, own->cost};
     return err ? err : ingot_grid_run(&code, launch);
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #define INGOT_KERNEL_SYMBOL "ingot_kernel"
+#define INGOT_EMPTY_KERNEL "void " INGOT_KERNEL_SYMBOL "(const ingot_block *b) {}"
 
 /* Prints `void ingot_kernel(const ingot_block *)`. Its spilled values start at `scratch`.
  * Unless `fixed_lanes` is 0, it serves only the blocks that have that many lanes. */
