@@ -57,6 +57,28 @@ def test_half_types_are_written_in_place():
     assert_same(out.cpu(), F.avg_pool3d(x.float(), 2).half())
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.int64])
+def test_a_histogram_of_integers(dtype):
+    """transformers counts the tokens of each expert in this way, off the CPU."""
+    counts = torch.histc(torch.tensor([0, 2, 2, 3, 9], dtype=dtype).cuda(), bins=4, min=0, max=3)
+    assert_same(counts.cpu(), torch.tensor([1, 0, 2, 1], dtype=dtype))
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_a_fourier_filter_in_half_precision():
+    def filtered(x):
+        spectrum = torch.fft.fftshift(torch.fft.fftn(x, dim=(0, 1))) * torch.eye(4).to(x)
+        return torch.fft.ifftn(torch.fft.ifftshift(spectrum)).real + torch.fft.irfft(
+            torch.fft.rfft(x)
+        )
+
+    x = noise(4, 4).half()
+    assert_close(filtered(x.cuda()).cpu(), filtered(x.float()).half(), rtol=2e-3, atol=2e-3)
+    assert torch.fft.rfft2(x.cuda()).dtype == torch.complex32
+    with pytest.raises(RuntimeError, match="Unsupported dtype"):
+        torch.fft.rfft(x)
+
+
 def test_a_product_with_a_wider_result():
     a, bias = torch.full((1, 2, 2), 300.0).half().cuda(), torch.ones(2, 2).cuda()
     wide = {"out_dtype": torch.float32}

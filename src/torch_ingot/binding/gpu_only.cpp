@@ -20,25 +20,39 @@ std::optional<c10::DispatchKey> gpu_kernel_of(const c10::OperatorHandle &op)
     return found == immortal<GpuKernels>().end() ? std::nullopt : std::optional(found->second);
 }
 
-bool is_half_tensor(const c10::IValue &value)
+bool has_type(const c10::IValue &value, c10::ScalarType type)
 {
-    return value.isTensor() && value.toTensor().defined() &&
-           (value.toTensor().scalar_type() == c10::kHalf ||
-            value.toTensor().scalar_type() == c10::kBFloat16);
+    return value.isTensor() && value.toTensor().defined() && value.toTensor().scalar_type() == type;
 }
 
-// The results of `op` on float32 copies of its half tensors, in the type of the first of those.
-Stack results_by_float32(const c10::OperatorHandle &op, const Stack &arguments)
+// The type of the first tensor that a GPU's kernel takes, and the CPU's may not.
+std::optional<c10::ScalarType> doubtful_type(const c10::OperatorHandle &op,
+                                             std::span<const c10::IValue> arguments)
 {
-    const auto half = std::ranges::find_if(arguments, is_half_tensor)->toTensor().scalar_type();
+    for (const c10::IValue &value : arguments) {
+        if (!value.isTensor() || !value.toTensor().defined())
+            continue;
+        const c10::ScalarType type = value.toTensor().scalar_type();
+        if (type == c10::kHalf || type == c10::kBFloat16 ||
+            (c10::isIntegralType(type, false) && op.schema().name() == "aten::histc"))
+            return type;
+    }
+    return std::nullopt;
+}
+
+// The results of `op` on wider copies of its tensors of the type `narrow`, in that type.
+Stack results_when_widened(const c10::OperatorHandle &op, const Stack &arguments,
+                           c10::ScalarType narrow)
+{
+    const c10::ScalarType wider = c10::isFloatingType(narrow) ? c10::kFloat : c10::kDouble;
     Stack wide = arguments;
     for (c10::IValue &value : wide)
-        if (is_half_tensor(value))
-            value = value.toTensor().to(c10::kFloat);
+        if (has_type(value, narrow))
+            value = value.toTensor().to(wider);
     Stack results = wide;
     call_fallback(op, &results);
     for (size_t i = 0; i < wide.size(); i++) {
-        if (!is_half_tensor(arguments[i]) || !is_written(op.schema().arguments()[i]))
+        if (!has_type(arguments[i], narrow) || !is_written(op.schema().arguments()[i]))
             continue;
         const at::Tensor &target = arguments[i].toTensor();
         if (target.sizes() != wide[i].toTensor().sizes())
@@ -49,9 +63,9 @@ Stack results_by_float32(const c10::OperatorHandle &op, const Stack &arguments)
                 result = target;
     }
     for (c10::IValue &result : results)
-        if (result.isTensor() && result.toTensor().scalar_type() == c10::kFloat &&
+        if (has_type(result, wider) &&
             std::ranges::none_of(arguments, [&](const auto &given) { return given.is(result); }))
-            result = result.toTensor().to(half);
+            result = result.toTensor().to(narrow);
     return results;
 }
 
@@ -77,7 +91,8 @@ bool call_gpu_kernel(const c10::OperatorHandle &op, Stack *stack)
 void call_fallback_in_any_precision(const c10::OperatorHandle &op, Stack *stack)
 {
     const std::span<c10::IValue> values = last(*stack, op.schema().arguments().size());
-    if (!is_redirected || std::ranges::none_of(values, is_half_tensor)) {
+    const auto narrow = is_redirected ? doubtful_type(op, values) : std::nullopt;
+    if (!narrow) {
         call_fallback(op, stack);
         return;
     }
@@ -86,10 +101,10 @@ void call_fallback_in_any_precision(const c10::OperatorHandle &op, Stack *stack)
     try {
         call_fallback(op, stack);
     } catch (const c10::NotImplementedError &error) {
-        if (!error.msg().ends_with("for 'Half'") && !error.msg().ends_with("for 'BFloat16'"))
+        if (!error.msg().ends_with(c10::str("not implemented for '", *narrow, "'")))
             throw;
         stack->resize(start);
-        for (c10::IValue &result : results_by_float32(op, arguments))
+        for (c10::IValue &result : results_when_widened(op, arguments, *narrow))
             stack->push_back(std::move(result));
     }
 }

@@ -13,7 +13,7 @@ void admit_gpu_kernel(const char *op, c10::DispatchKey key);
 // Runs such a kernel on the device's tensors. False, with nothing done, if `op` has none.
 bool call_gpu_kernel(const c10::OperatorHandle &op, Stack *stack);
 
-// As call_fallback, but a kernel that lacks a half type computes in float32 and rounds once.
+// As call_fallback, but a kernel that lacks a type which CUDA has computes in a wider one.
 void call_fallback_in_any_precision(const c10::OperatorHandle &op, Stack *stack);
 
 } // namespace ingot
