@@ -10,6 +10,7 @@ typedef struct {
     int64_t wanted_rows;   /* a long reduction with fewer rows than this is cut into chunks */
     bool has_epilogues;    /* a routine may run together with the step after it */
     bool updates_in_place; /* at no more cost than writing elsewhere */
+    bool takes_stand_ins; /* a loop that nothing fuses with runs as the host's kernel, if offered */
 } ingot_caps;
 
 /* The least of several timings, since noise only ever adds to one. */
@@ -55,7 +56,8 @@ typedef struct {
     bool (*has_passed)(ingot_engine *, ingot_fence);
     ingot_error *(*take_failure)(ingot_engine *); /* a lost result that no read has reported */
     void (*before_fork)(ingot_engine *);
-    /* Waits for its older work, if it can with the newer still running. After two calls it is idle. */
+    /* Waits for its older work, if it can with the newer still running. After two calls it is idle.
+     */
     void (*catch_up)(ingot_engine *);
 
     /* Seconds that it adds to a step for storing `bytes`; `updates` if it does so in place. */

@@ -106,9 +106,9 @@ static ingot_error *build(const ingot_batch *batch, const ingot_target *target,
 
 static ingot_hash with_target(ingot_hash hash, const ingot_batch *batch, const ingot_target *target)
 {
-    ingot_hash_word(&hash, (uint64_t)target->caps.max_bindings << 3 |
-                               ingot_is_deterministic() << 2 | target->caps.has_epilogues << 1 |
-                               target->caps.updates_in_place);
+    ingot_hash_word(&hash, (uint64_t)target->caps.max_bindings << 4 |
+                               target->caps.takes_stand_ins << 3 | ingot_is_deterministic() << 2 |
+                               target->caps.has_epilogues << 1 | target->caps.updates_in_place);
     ingot_hash_word(&hash, (uint64_t)target->caps.wanted_rows);
     if (target->decomposed)
         ingot_hash_bytes(&hash, target->decomposed, (size_t)batch->node_count);

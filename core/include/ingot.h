@@ -263,6 +263,10 @@ typedef struct {
 INGOT_API bool ingot_give_result(const void *address, void *data, size_t bytes,
                                  void (*release)(void *), void *context);
 
+/* For `run_op`: whether the host's kernel may be handed the results' memory when it allocates. It
+ * may not if it could be a library's, which keeps memory between calls. */
+INGOT_API bool ingot_may_lend_results(void);
+
 /* The runtime */
 
 /* Reads the INGOT_* settings. Call it before anything else; `host` is copied and may be NULL. */

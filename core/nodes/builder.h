@@ -149,4 +149,8 @@ typedef struct {
 /* A routine that reads the op's tensors and fills its results. Everything is copied. */
 void ingot_record_routine(ingot_builder *b, ingot_kind kind, const ingot_op_record *op);
 
+/* Offers the host's kernel for the op in the place of its one node, a loop. They must give the same
+ * values, since the planner takes the offer only where nothing fuses with the loop. */
+void ingot_offer_stand_in(ingot_builder *b, const ingot_op_record *op);
+
 #endif

@@ -19,7 +19,7 @@ ingot_cost ingot_routine_cost(const ingot_node *node)
                        .operations = kind->operations ? kind->operations(node) : 0,
                        .is_f64 = ingot_value_type(node->uses[0].dtype) == INGOT_F64};
     for (int u = 0; u < node->use_count; u++)
-        cost.bytes += (double)node->uses[u].buffer->bytes;
+        cost.bytes += node->uses[u].buffer ? (double)node->uses[u].buffer->bytes : 0;
     if (kind->unroll)
         kind->add_unrolled_cost(node, &cost);
     return cost;

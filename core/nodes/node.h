@@ -57,12 +57,12 @@ struct ingot_node {
     ingot_use *uses;
     ingot_scalar *params;
     ingot_axis *axes;
-    ingot_host_call *call;
-    bool is_step;     /* left over from a plan that stopped, and to be run as it is */
-    bool along;       /* of such a loop, as in the IR */
-    ingot_hash hash;  /* of everything but buffers, offsets and parameters */
-    ingot_hash form;  /* and without sizes and strides too */
-    ingot_node *next; /* in its builder, and then on the tape */
+    ingot_host_call *call; /* of a loop: its stand-in, whose operands are the uses with buffers */
+    bool is_step;          /* left over from a plan that stopped, and to be run as it is */
+    bool along;            /* of such a loop, as in the IR */
+    ingot_hash hash;       /* of everything but buffers, offsets and parameters */
+    ingot_hash form;       /* and without sizes and strides too */
+    ingot_node *next;      /* in its builder, and then on the tape */
 
     /* The tape's. */
     ingot_node *previous, *next_dead;

@@ -1,4 +1,4 @@
-/* routine.c: building a routine that keeps its op's arguments, so that the host can run it. */
+/* routine.c: keeping an op's arguments with its node, so that the host can run it. */
 #include "base/error.h"
 #include "base/runtime.h"
 #include "nodes/kind.h"
@@ -70,30 +70,81 @@ static ingot_arg *keep_args(recorder *r, const ingot_arg *source, int count)
     return args;
 }
 
+/* Leaves the op's tensors in the builder's uses, and in the call's `tensors` beside them. */
+static void keep_op(recorder *r, const ingot_op_record *op)
+{
+    ingot_host_call *call = &r->call;
+    ingot_begin(r->b, 0, NULL, 0);
+    call->op = op->op;
+    call->arg_count = op->arg_count;
+    call->result_count = op->result_count;
+    call->args = keep_args(r, op->args, op->arg_count);
+    call->results = keep(r, op->results, (size_t)op->result_count, sizeof *op->results);
+    for (int i = 0; i < op->result_count && ingot_builder_ok(r->b); i++)
+        if (op->results[i].buffer)
+            add_tensor(r, &call->results[i], true);
+    call->details = op->details ? keep(r, op->details, 1, op->detail_bytes) : NULL;
+}
+
+static ingot_host_call *keep_call(recorder *r, ingot_tensor *const *tensors, int count)
+{
+    r->call.tensors =
+        (ingot_tensor **)keep(r, (const void *)tensors, (size_t)count, sizeof *tensors);
+    return keep(r, &r->call, 1, sizeof r->call);
+}
+
 void ingot_record_routine(ingot_builder *b, ingot_kind kind, const ingot_op_record *op)
 {
     if (!ingot_rt.host.run_op && !ingot_kinds[kind]->decompose && !ingot_kinds[kind]->unroll)
         ingot_decline(b);
     if (!ingot_builder_ok(b))
         return;
-    ingot_begin(b, 0, NULL, 0);
     ingot_tensor *tensors[INGOT_NODE_OPERANDS] = {0};
-    recorder r = {b, .call = {.op = op->op,
-                              .arg_count = op->arg_count,
-                              .result_count = op->result_count,
-                              .tensors = tensors}};
-    ingot_host_call *call = &r.call;
-    call->args = keep_args(&r, op->args, op->arg_count);
-    call->results = keep(&r, op->results, (size_t)op->result_count, sizeof *op->results);
-    for (int i = 0; i < op->result_count && ingot_builder_ok(b); i++)
-        if (op->results[i].buffer)
-            add_tensor(&r, &call->results[i], true);
-    call->tensors =
-        (ingot_tensor **)keep(&r, (const void *)tensors, (size_t)b->use_count, sizeof *tensors);
-    call->details = op->details ? keep(&r, op->details, 1, op->detail_bytes) : NULL;
-    ingot_host_call *kept = keep(&r, call, 1, sizeof *call);
+    recorder r = {b, .call = {.tensors = tensors}};
+    keep_op(&r, op);
+    ingot_host_call *kept = keep_call(&r, tensors, b->use_count);
     if (ingot_builder_ok(b) && ingot_stage_node(b, kind, kept, r.hash))
-        kept->arena = call->arena;
+        kept->arena = r.call.arena;
     else
-        ingot_arena_free(&call->arena);
+        ingot_arena_free(&r.call.arena);
+}
+
+/* Gives each of the loop's uses that has a buffer the call's tensor on that buffer. Returns how
+ * many there are, or 0 unless each finds one and each tensor is found. */
+static int match_uses(const recorder *r, const ingot_node *loop, ingot_tensor **out)
+{
+    int count = 0;
+    unsigned found = 0;
+    for (const ingot_use *use = loop->uses; use < loop->uses + loop->use_count; use++) {
+        int t = 0;
+        while (use->buffer && t < r->b->use_count && r->b->uses[t].buffer != use->buffer)
+            t++;
+        if (t == r->b->use_count)
+            return 0;
+        if (use->buffer) {
+            found |= 1U << t;
+            out[count++] = r->call.tensors[t];
+        }
+    }
+    return __builtin_popcount(found) == r->b->use_count ? count : 0;
+}
+
+void ingot_offer_stand_in(ingot_builder *b, const ingot_op_record *op)
+{
+    ingot_node *loop = b->first;
+    if (!ingot_rt.host.run_op || !ingot_builder_ok(b) || !loop || loop != b->last)
+        return;
+    ingot_tensor *tensors[INGOT_NODE_OPERANDS] = {0};
+    ingot_tensor *by_use[INGOT_NODE_OPERANDS];
+    recorder r = {b, .call = {.tensors = tensors}};
+    keep_op(&r, op);
+    int count = ingot_builder_ok(b) ? match_uses(&r, loop, by_use) : 0;
+    loop->call = count ? keep_call(&r, by_use, count) : NULL;
+    if (!loop->call) {
+        ingot_arena_free(&r.call.arena);
+        return;
+    }
+    loop->call->arena = r.call.arena;
+    ingot_hash_word(&loop->form, INGOT_KIND_HOST_OP);
+    ingot_hash_word(&loop->hash, INGOT_KIND_HOST_OP);
 }

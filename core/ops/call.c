@@ -9,6 +9,9 @@
 /* Far more elements than any memory holds, and few enough that offsets in bytes cannot overflow. */
 #define MAX_ELEMENTS (INT64_C(1) << 56)
 
+/* With fewer, calling the host takes longer than its kernel saves. */
+enum { FEWEST_HOST_POINTS = 1 << 15 };
+
 static bool is_dtype(ingot_dtype dtype)
 {
     return (unsigned)dtype < INGOT_DTYPE_COUNT;
@@ -242,17 +245,33 @@ bool ingot_wants_output(ingot_call *c, int result)
     return wanted;
 }
 
+static ingot_op_record record_of(const ingot_call *c, ingot_tensor *results)
+{
+    for (int i = 0; i < c->outcome->count; i++)
+        results[i] = c->outcome->results[i].tensor;
+    return (ingot_op_record){.op = c->op,
+                             .arg_count = c->count,
+                             .result_count = c->outcome->count,
+                             .args = c->args,
+                             .results = results};
+}
+
 void ingot_record_call(ingot_call *c, ingot_kind kind, const void *details, size_t detail_bytes)
 {
     ingot_tensor results[INGOT_MAX_RESULTS];
-    for (int i = 0; i < c->outcome->count; i++)
-        results[i] = c->outcome->results[i].tensor;
-    ingot_record_routine(&c->builder, kind,
-                         &(ingot_op_record){.op = c->op,
-                                            .arg_count = c->count,
-                                            .result_count = c->outcome->count,
-                                            .args = c->args,
-                                            .results = results,
-                                            .details = details,
-                                            .detail_bytes = detail_bytes});
+    ingot_op_record op = record_of(c, results);
+    op.details = details;
+    op.detail_bytes = detail_bytes;
+    ingot_record_routine(&c->builder, kind, &op);
+}
+
+void ingot_prefer_host(ingot_call *c)
+{
+    const ingot_node *loop = c->builder.first;
+    if (c->form != INGOT_FUNCTIONAL || !loop || !ingot_builder_ok(&c->builder) ||
+        ingot_volume(loop->rank, loop->sizes, INGOT_ALL_DIMS) < FEWEST_HOST_POINTS)
+        return;
+    ingot_tensor results[INGOT_MAX_RESULTS];
+    ingot_op_record op = record_of(c, results);
+    ingot_offer_stand_in(&c->builder, &op);
 }

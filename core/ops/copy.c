@@ -5,6 +5,9 @@
 /* cat copies fewer pieces than this one by one, so that each may fuse with what computes it. */
 enum { FEWEST_GATHERED_PIECES = 8 };
 
+/* Recording the copy of a smaller piece takes longer than making it. */
+enum { SMALL_PIECE_BYTES = 32 << 10, SHORT_RUN_BYTES = 64, MOST_SHORT_RUNS = 128 };
+
 static void lower_copy(ingot_call *c)
 {
     const ingot_tensor *source = ingot_optional(c, 1);
@@ -63,6 +66,42 @@ static int meta_cat(ingot_call *c, const ingot_arg *pieces, ingot_tensor *meta)
     return dim;
 }
 
+static bool can_join_now(const ingot_call *c, const ingot_tensor *out, const ingot_arg *pieces)
+{
+    if (c->form != INGOT_FUNCTIONAL || !ingot_numel(out) ||
+        !ingot_is_in_format(out, INGOT_CONTIGUOUS) ||
+        out->buffer->bytes / (size_t)pieces->count > SMALL_PIECE_BYTES)
+        return false;
+    for (int i = 0; i < pieces->count; i++) {
+        const ingot_tensor *piece = &pieces->list[i].tensor;
+        if (piece->dtype != out->dtype || piece->buffer->pending_writes ||
+            !ingot_is_in_format(piece, INGOT_CONTIGUOUS) || ingot_peek_may_wait(piece))
+            return false;
+    }
+    return true;
+}
+
+/* Copies small pieces that are computed already, and records nothing. */
+static bool join_now(ingot_call *c, const ingot_tensor *out, const ingot_arg *pieces, int dim)
+{
+    int64_t rows = ingot_volume(dim, out->sizes, INGOT_ALL_DIMS);
+    int64_t row_bytes = ingot_numel(out) / ingot_greatest(rows, 1) * ingot_dtype_size(out->dtype);
+    /* A call of memcpy for every few bytes would be slower than a kernel. */
+    bool is_choppy = rows > MOST_SHORT_RUNS && row_bytes / pieces->count < SHORT_RUN_BYTES;
+    if (is_choppy || !can_join_now(c, out, pieces))
+        return false;
+    char *to = ingot_poke(&c->builder, out);
+    for (int i = 0; i < pieces->count && to; i++) {
+        const ingot_tensor *piece = &pieces->list[i].tensor;
+        int64_t run = ingot_numel(piece) / rows * ingot_dtype_size(out->dtype);
+        const char *from = run ? ingot_peek(&c->builder, piece) : NULL;
+        for (int64_t row = 0; row < rows && from; row++)
+            memcpy(to + row * row_bytes, from + row * run, (size_t)run);
+        to += run;
+    }
+    return true;
+}
+
 static void lower_cat(ingot_call *c)
 {
     const ingot_arg *pieces = &c->args[0];
@@ -70,7 +109,7 @@ static void lower_cat(ingot_call *c)
     int dim = meta_cat(c, pieces, &meta);
     ingot_tensor out = ingot_output(c, &meta);
     if (ingot_builder_ok(&c->builder) && pieces->count >= FEWEST_GATHERED_PIECES &&
-        ingot_gather_pieces(c, &out, pieces, dim))
+        (ingot_gather_pieces(c, &out, pieces, dim) || join_now(c, &out, pieces, dim)))
         return;
     int64_t start = 0;
     for (int i = 0; i < pieces->count && ingot_builder_ok(&c->builder); i++) {

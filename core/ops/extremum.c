@@ -45,6 +45,16 @@ static ingot_value first_extreme(ingot_call *c, const ingot_fold *rows, ingot_va
     return where(c, equal(c, negative, position), neg(c, size), size);
 }
 
+/* The host folds those in lanes of their own width, and a kernel in lanes of 32 bits. */
+static bool is_long_run_of_narrow_integers(const ingot_fold *rows)
+{
+    enum { LONG_RUN = 512 };
+    const ingot_tensor *input = rows->input;
+    ingot_tensor row = ingot_squeeze(input, ~rows->dims);
+    return ingot_is_integer(input->dtype) && ingot_dtype_size(input->dtype) < 4 &&
+           rows->count >= LONG_RUN && ingot_is_in_format(&row, INGOT_CONTIGUOUS);
+}
+
 static void find_extreme(ingot_call *c, bool gives_value, bool gives_position)
 {
     ingot_fold rows;
@@ -66,6 +76,8 @@ static void find_extreme(ingot_call *c, bool gives_value, bool gives_position)
     ingot_close(c);
     if (gives_position)
         ingot_promise_indices(c, &positions, rows.count);
+    else if (is_long_run_of_narrow_integers(&rows))
+        ingot_prefer_host(c);
 }
 
 static void lower_value(ingot_call *c)

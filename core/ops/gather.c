@@ -1,6 +1,9 @@
 /* gather.c: ops that read elements at computed positions. */
 #include "ops/indexing.h"
 
+enum { SHORT_ROW = 4 };
+enum { SHORTEST_LINE = 16 }; /* along a shorter one, the host's kernels lose their speed */
+
 static void write_gathered(ingot_call *c, const ingot_tensor *out, const ingot_tensor *source,
                            ingot_value offset)
 {
@@ -10,6 +13,16 @@ static void write_gathered(ingot_call *c, const ingot_tensor *out, const ingot_t
         parts[i] = ingot_gather(&c->builder, &part, offset);
     }
     ingot_write(c, out, (ingot_pair){parts[0], parts[1]});
+}
+
+/* Whether memory runs along one of `dims`, so that a kernel gathers lane by lane, and not in runs.
+ */
+static bool picks_elements(const ingot_tensor *tensor, unsigned dims)
+{
+    for (int d = 0; d < tensor->rank; d++)
+        if (dims >> d & 1 && tensor->strides[d] == 1 && tensor->sizes[d] >= SHORTEST_LINE)
+            return true;
+    return false;
 }
 
 static void gather_as(ingot_call *c, const ingot_indexing *indexing, const ingot_tensor *meta)
@@ -43,8 +56,14 @@ static void lower_index_select(ingot_call *c)
     ingot_indexing indexing;
     if (dim == 1) /* which has a kernel of its own in PyTorch */
         c->bad_index = INGOT_ERROR_VALUE;
-    if (ingot_require(c, index->rank == 1) && ingot_index_slices(c, &indexing, self, dim, index))
-        gather(c, &indexing);
+    if (!ingot_require(c, index->rank == 1) || !ingot_index_slices(c, &indexing, self, dim, index))
+        return;
+    gather(c, &indexing);
+    /* The host has quick kernels for float32 columns, and for rows too short to fill a vector. */
+    bool takes_columns = dim == 1 && self->rank == 2 && self->dtype == INGOT_F32;
+    bool takes_short_rows = dim == 0 && self->strides[0] < SHORT_ROW;
+    if ((takes_columns || takes_short_rows) && ingot_is_in_format(self, INGOT_CONTIGUOUS))
+        ingot_prefer_host(c);
 }
 
 static void lower_gather(ingot_call *c)
@@ -101,6 +120,8 @@ static void lower_flip(ingot_call *c)
     }
     write_gathered(c, &out, &source, offset);
     ingot_close(c);
+    if (picks_elements(self, dims))
+        ingot_prefer_host(c);
 }
 
 static bool differ_only_in_offset(const ingot_tensor *a, const ingot_tensor *b)

@@ -201,6 +201,10 @@ bool ingot_wants_output(ingot_call *c, int result);
 /* Records the whole call as one routine, which fills its results. `details` may be NULL. */
 void ingot_record_call(ingot_call *c, ingot_kind kind, const void *details, size_t detail_bytes);
 
+/* Follows a loop that the host's kernel outruns on the CPU, and whose values are exact. That kernel
+ * then runs in its place, if the loop is long and nothing fuses with it. */
+void ingot_prefer_host(ingot_call *c);
+
 static inline ingot_tensor ingot_temporary(ingot_call *c, const ingot_tensor *meta)
 {
     return ingot_new_tensor(&c->builder, meta->dtype, meta->rank, meta->sizes, meta->strides);

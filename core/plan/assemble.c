@@ -144,6 +144,9 @@ static void assemble_group(ingot_planner *planner, ingot_group *group, int turn)
         ingot_emit_opaque(planner, group->members);
         return;
     }
+    bool is_alone = !group->members->next_member && turn != PART_OF_A_GROUP;
+    if (is_alone && ingot_emit_stand_in(planner, group->members))
+        return;
     write_group(planner, group);
     const ingot_draft_writer *written = planner->spare;
     if (group->members->next_member &&

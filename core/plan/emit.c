@@ -220,10 +220,11 @@ void ingot_describe_routine(ingot_planner *planner, ingot_step *step, const ingo
             (int64_t)planner->batch->slots[use->slot].bytes;
 }
 
-static void add_routine_step(ingot_planner *planner, const ingot_task *task)
+static void add_routine_step(ingot_planner *planner, const ingot_task *task, ingot_kind kind,
+                             const ingot_draft *draft)
 {
     const ingot_node *node = planner->batch->nodes[task->node];
-    ingot_step *step = add_step(planner, node->kind, &task->draft);
+    ingot_step *step = add_step(planner, kind, draft);
     if (!step)
         return;
     step->node = ingot_origin_of(planner, task->node);
@@ -242,7 +243,24 @@ void ingot_emit_opaque(ingot_planner *planner, ingot_task *task)
     if (node->kind == INGOT_KIND_LOOP)
         add_kernel_step(planner, &task->draft, task->along, node->name);
     else
-        add_routine_step(planner, task);
+        add_routine_step(planner, task, node->kind, &task->draft);
+}
+
+bool ingot_emit_stand_in(ingot_planner *planner, const ingot_task *task)
+{
+    const ingot_node *node = planner->batch->nodes[task->node];
+    if (!planner->caps.takes_stand_ins || !node->call || task->rewritten || task->inlined)
+        return false;
+    ingot_use uses[INGOT_MAX_OPERANDS];
+    ingot_draft draft = {.uses = uses};
+    for (const ingot_use *use = node->uses; use < node->uses + node->use_count; use++) {
+        if (use->slot == INGOT_NO_SLOT)
+            continue;
+        uses[draft.use_count] = *use;
+        uses[draft.use_count++].indirect = true;
+    }
+    add_routine_step(planner, task, INGOT_KIND_HOST_OP, &draft);
+    return true;
 }
 
 void ingot_emit(ingot_planner *planner, ingot_draft *draft, const char *name)

@@ -218,6 +218,9 @@ void ingot_emit(ingot_planner *planner, ingot_draft *draft, const char *name);
 /* Adds the one step of an opaque task. */
 void ingot_emit_opaque(ingot_planner *planner, ingot_task *task);
 
+/* Adds the step of the host's kernel that stands in for a task's loop. False if there is none. */
+bool ingot_emit_stand_in(ingot_planner *planner, const ingot_task *task);
+
 /* A new slot, and its dense layout over the dimensions `dims` of `box`. */
 ingot_use ingot_add_temporary(ingot_planner *planner, ingot_dtype dtype, const ingot_box *box,
                               unsigned dims);

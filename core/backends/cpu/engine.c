@@ -208,7 +208,8 @@ ingot_engine *ingot_cpu_open(void)
                                   .id = INGOT_ENGINE_CPU,
                                   .caps = {.max_bindings = INGOT_MAX_OPERANDS,
                                            .wanted_rows = WANTED_ROWS,
-                                           .updates_in_place = true},
+                                           .updates_in_place = true,
+                                           .takes_stand_ins = true},
                                   .max_buffer_bytes = SIZE_MAX,
                                   .is_unified = true};
     isa = ingot_isa_detect();

@@ -15,6 +15,13 @@ static struct {
     int count;
 } replaceable;
 
+static ingot_kind running_kind;
+
+bool ingot_may_lend_results(void)
+{
+    return running_kind == INGOT_KIND_HOST_OP || running_kind == INGOT_KIND_RESAMPLE;
+}
+
 bool ingot_give_result(const void *address, void *data, size_t bytes, void (*release)(void *),
                        void *context)
 {
@@ -41,6 +48,7 @@ static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_ans
     *out = INGOT_TAKEN;
     if (!ingot_rt.host.run_op)
         return ingot_error_new(INGOT_ERROR_ENGINE, "it needs a kernel of the host, which has none");
+    running_kind = routine->kind;
     replaceable.count = 0;
     for (int o = 0; o < routine->operand_count; o++) {
         ingot_memory *memory = routine->memories[o];

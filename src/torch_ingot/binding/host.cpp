@@ -200,19 +200,24 @@ ingot_error *run_op(int id, const ingot_arg *args, int count, const ingot_tensor
     return run_plainly(ingot_op_name(id), [&] {
         const auto op = find_op(ingot_op_name(id));
         TORCH_CHECK(op, "this PyTorch has no such operator");
-        Stack stack;
-        for (int i = 0; i < count; i++)
-            stack.push_back(host_value(args[i], op->schema().arguments()[i].type()));
         c10::SmallVector<at::Tensor, 3> targets;
         for (int i = 0; i < result_count; i++)
             targets.push_back(results[i].buffer ? view_memory(results[i]) : at::Tensor());
+        std::optional<ResultLoans> loans; // before the stack, which may hold what it lends
+        Stack stack;
+        for (int i = 0; i < count; i++)
+            stack.push_back(host_value(args[i], op->schema().arguments()[i].type()));
         count_host_op(*op);
         if (call_widened(*op, stack, targets) ||
             call_out_form(*op, stack, std::span(results, result_count), targets))
             return;
+        if (ingot_may_lend_results())
+            loans.emplace(targets);
         op->callBoxed(stack);
+        if (loans)
+            loans->settle(stack);
         for (int i = 0; i < result_count; i++)
-            if (results[i].buffer)
+            if (results[i].buffer && !stack.at(i).toTensor().is_same(targets[i]))
                 fill_result(results[i], targets[i], stack.at(i).toTensor());
     });
 }

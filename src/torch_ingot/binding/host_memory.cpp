@@ -4,6 +4,7 @@
 
 #include <c10/core/CPUAllocator.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace ingot
@@ -15,11 +16,14 @@ constexpr size_t smallest_checked_bytes = 1 << 20;
 constexpr size_t smallest_noted_bytes = 32 << 10;
 
 thread_local bool limit_enforced = false;
+thread_local ResultLoans *lender = nullptr;
 
 // The memory itself still comes from the allocator that was there before.
 struct LimitedAllocator final : c10::Allocator {
     c10::DataPtr allocate(size_t bytes) override
     {
+        if (c10::DataPtr lent = lender ? lender->lend(bytes) : c10::DataPtr())
+            return lent;
         if (bytes >= smallest_checked_bytes && limit_enforced)
             check(ingot_expect_allocation(bytes));
         else if (bytes >= smallest_noted_bytes)
@@ -55,6 +59,51 @@ HostMemoryLimit::HostMemoryLimit(bool enforced)
 HostMemoryLimit::~HostMemoryLimit()
 {
     limit_enforced = was_enforced;
+}
+
+ResultLoans::ResultLoans(std::span<const at::Tensor> targets)
+{
+    for (const at::Tensor &target : targets)
+        loans.push_back({.target = target});
+    lender = this;
+}
+
+ResultLoans::~ResultLoans()
+{
+    lender = nullptr;
+}
+
+c10::DataPtr ResultLoans::lend(size_t bytes)
+{
+    for (Loan &loan : loans) {
+        if (loan.is_out || !bytes || !loan.target.defined() ||
+            loan.target.storage().nbytes() != bytes)
+            continue;
+        loan.is_out = true;
+        const auto give_back = [](void *lent) { static_cast<Loan *>(lent)->is_out = false; };
+        return {loan.target.storage().mutable_data(), &loan, give_back, c10::kCPU};
+    }
+    return {};
+}
+
+void ResultLoans::settle(std::span<c10::IValue> results)
+{
+    lender = nullptr;
+    for (size_t i = 0; i < loans.size() && i < results.size(); i++) {
+        const at::Tensor &target = loans[i].target;
+        if (!target.defined())
+            continue;
+        const at::Tensor value = results[i].toTensor();
+        const auto holds_value = [&](const Loan &loan) {
+            return value.storage().data_ptr().get_context() == &loan;
+        };
+        if (holds_value(loans[i]) && value.storage_offset() == 0 &&
+            value.dtype() == target.dtype() && value.sizes() == target.sizes() &&
+            value.strides() == target.strides())
+            results[i] = target;
+        else if (std::ranges::any_of(loans, holds_value))
+            results[i] = value.clone();
+    }
 }
 
 void register_host_memory()

@@ -34,9 +34,6 @@ V_INLINE vi64 v_index(vi64 i, int64_t size, int64_t stride)
 #define V_GATHERED(lane, start) p[at[(lane) + (start)]]
 #define V_SPREAD(lane, x) (p[(lane) * stride] = V_ARRAY(__typeof__(*p), bits)[lane])
 
-/* Lanes leave a vector more quickly through memory than one by one. */
-#define V_IN_MEMORY(variable) __asm__("" : "+m"(variable))
-
 /* Where each lane's element lies. */
 V_INLINE vi64 v_places(int64_t stride, int n, vi64 offsets)
 {

@@ -73,6 +73,9 @@ typedef struct {
 /* The lanes of a vector variable as an array. */
 #define V_ARRAY(scalar, variable) ((scalar *)&(variable))
 
+/* Lanes leave a vector more quickly through memory than one by one. */
+#define V_IN_MEMORY(variable) __asm__("" : "+m"(variable))
+
 /* The value that has the bits of `value`, which is of type `from`. */
 #define V_PUN(to, from, value) \
     (((union {                 \
