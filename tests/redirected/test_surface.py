@@ -8,6 +8,8 @@ import importlib
 import inspect
 import pickle
 import pkgutil
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -131,6 +133,14 @@ def test_the_flags_of_the_back_ends_can_be_read_and_set():
             assert getattr(owner, name) == value
     with cudnn.flags(enabled=False):
         assert not cudnn.enabled
+
+
+def test_a_device_has_every_property_that_pytorch_declares():
+    stubs = Path(torch.__file__).with_name("_C").joinpath("__init__.pyi").read_text()
+    declared = stubs.partition("class _CudaDeviceProperties:")[2].partition("\n\n")[0]
+    names = re.findall(r"^    (\w+):", declared, re.MULTILINE)
+    assert "major" in names
+    assert [name for name in names if not hasattr(torch.cuda.get_device_properties(0), name)] == []
 
 
 def test_the_old_flags():

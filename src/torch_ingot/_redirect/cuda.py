@@ -43,6 +43,9 @@ class _Properties(ingot.DeviceProperties):
     pci_bus_id: int = 0
     pci_device_id: int = 0
     pci_domain_id: int = 0
+    clock_rate: int = 0
+    memory_clock_rate: int = 0
+    memory_bus_width: int = 0
     warp_size: int = 32
     max_threads_per_block: int = 1024
     max_threads_per_multi_processor: int = 2048
