@@ -82,6 +82,14 @@ def atanh_rest(s: Any) -> Any:
     return 2 * (mp.atanh(s) - s) / s**3
 
 
+def gamma_point(u: Any) -> Any:
+    return 3 * (1 + u) / (1 - u)  # u is (x - 3) / (x + 3)
+
+
+def lgamma_rest(x: Any) -> Any:
+    return mp.loggamma(x) / ((x - 1) * (x - 2))
+
+
 def fit_all() -> dict[str, Terms]:
     root = mp.findroot(mp.digamma, 1.5)
     return {
@@ -102,6 +110,12 @@ def fit_all() -> dict[str, Terms]:
             of_square(lambda x: mp.erf(x) / x - 1), of_square(lambda x: x / mp.erf(x)), (0, 1), 7
         ),
         "log_erfc": minimax(lambda t: mp.log(mp.erfc(1 + t)), lambda t: mp.erfc(1 + t), (0, 3), 7),
+        "root_erfc": minimax(
+            lambda t: mp.sqrt(mp.erfc(1 + t)),
+            lambda t: mp.sqrt(mp.erfc(1 + t)) + 1e-4,
+            (0, 3),
+            11,
+        ),
         **rational("lgamma", lambda t: mp.loggamma(1 + t) / (t * (t - 1))),
         **rational("digamma", lambda t: mp.digamma(1 + t) / (1 + t - root)),
         "sine": chebyshev(of_square(mp.sinc), (0, 1.571**2), 6),
@@ -114,6 +128,10 @@ def fit_all() -> dict[str, Terms]:
         "wide_tanh": chebyshev(of_square(lambda x: (mp.tanh(x) - x) / x**3), (0, 0.7**2), 13),
         "wide_erf": chebyshev(of_square(lambda x: mp.erf(x) / x - 1), (0, 1), 13),
         "wide_erfc": chebyshev(scaled_erfc, (-0.4286, 0.4118), 15),
+        "wide_lgamma": chebyshev(lambda u: lgamma_rest(gamma_point(u)), (-0.5, 0.4546), 27),
+        "wide_digamma": chebyshev(
+            lambda u: mp.digamma(gamma_point(u)) / (gamma_point(u) - root), (-0.5, 0.4546), 27
+        ),
         "wide_pow": chebyshev(
             of_square(lambda s: (atanh_rest(s) - mp.mpf(2) / 3) / s**2), (0, 0.02944), 8
         ),

@@ -62,6 +62,7 @@ static ingot_error *map(ingot_buffer *buffer, ingot_access access, bool expose, 
     ingot_error *err = ingot_check_ready();
     if (!err && !buffer->memory && (!buffer->pending_writes || access == INGOT_OVERWRITE))
         err = ingot_pressure_before_host(buffer->bytes);
+    ingot_timing_drop_by_products();
     if (!err && access == INGOT_READ)
         err = ingot_checks_settle_with(buffer);
     err = err ? err : ingot_flush_buffer(buffer, access, data);

@@ -164,6 +164,7 @@ static void unroll_max(ingot_call *c, const ingot_resample *r)
     store(c, &values, best);
     store(c, &positions, best_position);
     ingot_close(c);
+    ingot_promise_indices(c, &positions, r->axes[0].input * r->axes[1].input);
 }
 
 static void lower_max_of_planes(ingot_call *c)
@@ -174,7 +175,10 @@ static void lower_max_of_planes(ingot_call *c)
     bool is_small = true;
     for (int d = 0; d < 2; d++)
         is_small &= r.axes[d].kernel <= MAX_SIDE && r.axes[d].dilation == 1;
-    if (is_small)
+    const ingot_resample_axis *lines = &r.axes[0];
+    if (lines->input == 1 && lines->kernel == 1 && r.axes[1].dilation == 1)
+        ingot_record_max_of_lines(c, &r);
+    else if (is_small)
         unroll_max(c, &r);
     else
         ingot_record_resample(c, &r, &c->args[INPUT].tensor);

@@ -24,4 +24,7 @@ ingot_tensor ingot_resample_result(ingot_call *c, const ingot_resample *r,
 
 void ingot_record_resample(ingot_call *c, ingot_resample *r, const ingot_tensor *model);
 
+/* Records max pooling over planes of one line, as max_pool1d asks for it, with no dilation. */
+void ingot_record_max_of_lines(ingot_call *c, const ingot_resample *r);
+
 #endif

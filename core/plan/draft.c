@@ -58,8 +58,8 @@ static int64_t inner_preference(const ingot_draft *draft, int a, int b)
         int64_t along_b = use->layout.strides[b];
         if (use->slot == INGOT_NO_SLOT || along_a == along_b)
             continue;
-        /* A gather's stride of 0 stands for a jump to another row. */
-        if ((along_a && along_b) || use->indirect) {
+        /* A gather's stride of 0 stands for a jump to another row, if the other runs along one. */
+        if ((along_a && along_b) || (use->indirect && along_a + along_b <= 2)) {
             int64_t weight = ingot_use_elements(use, &draft->box) / 2 * (use->writes ? 3 : 2) + 1;
             votes += along_a && (along_a < along_b || !along_b) ? weight : -weight;
         }
@@ -115,6 +115,14 @@ static void avoid_short_inner_loop(ingot_dim_map *map)
     map->from[last - 1] = from;
 }
 
+static bool slides(const ingot_draft *draft, int a, int b)
+{
+    for (const ingot_use *use = draft->uses; use < draft->uses + draft->use_count; use++)
+        if (use->slot != INGOT_NO_SLOT && use->layout.strides[a] == 1 && use->layout.strides[b] == 1)
+            return true;
+    return false;
+}
+
 static bool runs_along_reduction(const ingot_draft *draft)
 {
     const ingot_box *box = &draft->box;
@@ -126,7 +134,11 @@ static bool runs_along_reduction(const ingot_draft *draft)
         return true;
     if (box->sizes[last] < SHORT_LOOP && box->sizes[kept] >= LONG_LOOP)
         return false;
-    return inner_preference(draft, last, kept) >= 0;
+    int64_t preference = inner_preference(draft, last, kept);
+    /* Memory runs both ways under a sliding window. */
+    if (!preference && slides(draft, last, kept))
+        return box->sizes[last] >= box->sizes[kept];
+    return preference >= 0;
 }
 
 bool ingot_draft_normalise(ingot_draft *draft)

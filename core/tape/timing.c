@@ -57,6 +57,42 @@ void ingot_timing_release(ingot_buffer *buffer)
         ingot_buffer_drop(buffer);
 }
 
+static bool is_listed(const ingot_buffer *buffer)
+{
+    const ingot_buffer *listed = dropped.first;
+    while (listed && listed != buffer)
+        listed = listed->next_dropped;
+    return listed != NULL;
+}
+
+/* Whether it holds the positions of values that the program has kept or used, as after pooling. */
+static bool is_by_product(const ingot_buffer *buffer)
+{
+    const ingot_node *node = buffer->index_bound && buffer->last ? buffer->last->node : NULL;
+    for (int u = 0; node && u < node->use_count; u++) {
+        const ingot_buffer *other = node->uses[u].buffer;
+        if (node->uses[u].writes && (other->holders || other->pending_uses > 1) && !is_listed(other))
+            return true;
+    }
+    return false;
+}
+
+void ingot_timing_drop_by_products(void)
+{
+    dropped.last = NULL;
+    for (ingot_buffer **place = &dropped.first, *buffer; (buffer = *place);) {
+        if (is_by_product(buffer)) {
+            *place = buffer->next_dropped;
+            dropped.count--;
+            dropped.bytes -= buffer->bytes;
+            ingot_buffer_drop(buffer);
+        } else {
+            dropped.last = buffer;
+            place = &buffer->next_dropped;
+        }
+    }
+}
+
 /* Alone, because the rounds of a timing loop are all alike, and one kernel could serve them all. */
 static ingot_error *compute(ingot_buffer *buffer)
 {
@@ -69,6 +105,7 @@ static ingot_error *compute(ingot_buffer *buffer)
 ingot_error *ingot_timing_run_dropped(void)
 {
     ingot_error *err = NULL;
+    ingot_timing_drop_by_products();
     for (ingot_buffer *buffer = take_all(), *next; buffer; buffer = next) {
         next = buffer->next_dropped;
         err = err ? err : compute(buffer);

@@ -22,4 +22,7 @@ void ingot_timing_sweep(void);
 /* Lets go of all of them, and ends the timing. */
 void ingot_timing_stop(void);
 
+/* Lets go of the dropped results that the program was not timing, since it has the op's others. */
+void ingot_timing_drop_by_products(void);
+
 #endif

@@ -53,6 +53,10 @@ check(lambda x, y: torch.stack([x, y], 1)[::2].T * 2, (1001,), (1001,), dtype=to
 check(lambda x: x.sin() * x.cos() + x.erf() * x.tanh(), (1001,), dtype=torch.float64)
 check(lambda x: x.abs().log1p() ** x + x.expm1() % 0.3, (1001,), dtype=torch.float64)
 check(lambda x: x.scatter_add(1, x.argsort(1) // 3, x).gather(1, x.argsort(1)), (30, 101))
+check(lambda x: x.sum(0) * x.amax(0), (40_000, 21))
+check(lambda x: x[:, :21] + x[:, 3:].lgamma(), (20_000, 24))
+check(lambda x: x[:, :5] * x[:, 1:6], (70_000, 7))
+check(lambda x: x * x[:, :1] - x.unfold(0, 9, 1).mean((0, 2)), (1001, 3))
 check(lambda w, x, y: y @ (w @ x).outer(x), (301, 257), (257,), (301,), dtype=torch.float64)
 """
 
@@ -64,6 +68,24 @@ def test_the_tiers_agree_with_stock_and_with_each_other():
     ]
     assert [run.stderr for run in runs if run.returncode] == []
     assert runs[0].stdout == runs[1].stdout
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding"),
+    [(1, 2, 0), (3, 2, 1), (4, 4, 0), (12, 1, 6), (13, 1, 0), (25, 7, 12), (101, 101, 0)],
+)
+def test_max_of_lines_picks_what_stock_picks(device, dtype, kernel, stride, padding):
+    choices = torch.tensor([-torch.inf, -1, -0.0, 0, 2, torch.nan], dtype=dtype)
+    x = choices[torch.stack([integers(count, 3, 101, key=count) for count in range(1, 7)])]
+
+    def run(device):
+        given = put(x, device).requires_grad_()
+        values, places = F.max_pool1d(given, kernel, stride, padding, 1, True, True)
+        (grad,) = torch.autograd.grad(values, given, torch.ones_like(values))
+        return [values, values.nan_to_num().signbit(), places, grad]
+
+    assert_matches_cpu(run, device, rtol=0, atol=0, equal_nan=True)
 
 
 def test_indices_that_passed_are_checked_again_once_they_change(device):

@@ -51,6 +51,15 @@ def test_every_round_runs(device, work, synchronise):
     assert launches[1] - launches[0] >= ROUNDS
 
 
+def test_positions_that_pooling_drops_are_not_being_timed(device):
+    x = put(noise(4, 8, 1000), device)
+    torch.ingot.synchronize()
+    written = torch.ingot.stats()["bytes_written"]
+    pooled = torch.nn.functional.max_pool1d(x, 2)
+    torch.ingot.synchronize()
+    assert torch.ingot.stats()["bytes_written"] - written == pooled.nbytes
+
+
 def test_timed_work_still_fuses_and_takes_little_memory(device):
     x = put(noise(1 << 20), device)
     torch.ingot.synchronize()

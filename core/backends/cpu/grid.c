@@ -15,6 +15,8 @@ enum {
     LINE = 128,
     FIRST_LEVEL_SHARE = 16 << 10, /* bytes that can be counted on to stay in the nearest cache */
     CACHE_WAYS = 8,
+    CACHE_WAY_BYTES = 4096,
+    MOST_TRANSPOSED_LANES = 64,
     FEWEST_INTERPRETED_LANES = 128,
     MAX_IDLE_SCRATCH = 8 << 20,
 };
@@ -128,15 +130,21 @@ int ingot_grid_short_lanes(const ingot_isa *isa, const ingot_schedule *schedule,
                            const ingot_launch *launch)
 {
     int64_t lanes = launch->sizes[schedule->lane];
-    bool whole = schedule->ir->along || !schedule->ir->reduced_rank;
-    return whole && lanes <= (int64_t)INGOT_SHORT_ROW_VECTORS * isa->lanes ? (int)lanes : 0;
+    int64_t vectors = INGOT_SHORT_ROW_VECTORS;
+    /* Across the rows, the gain is that the accumulators stay in registers. */
+    if (schedule->ir->reduced_rank && !schedule->ir->along)
+        vectors = schedule->tiles_across > 1 ? ingot_least(schedule->tiles_across, 4) : 0;
+    return lanes <= vectors * isa->lanes ? (int)lanes : 0;
 }
 
-/* Each lane of a transposed operand holds a cache line, and the lines may all share one set. */
-static int64_t transposed_lanes(const ingot_cpu_code *code)
+/* Each lane of a transposed operand holds a cache line, and the lines may share few sets. */
+static int64_t transposed_lanes(const ingot_cpu_code *code, int64_t lane_step)
 {
-    bool compiled = code->compilation && ingot_compilation_code(code->compilation);
-    return compiled ? ingot_greatest(CACHE_WAYS, code->isa->lanes) : FEWEST_INTERPRETED_LANES;
+    if (!code->compilation || !ingot_compilation_code(code->compilation))
+        return FEWEST_INTERPRETED_LANES;
+    int64_t sets = CACHE_WAY_BYTES / ingot_least(lane_step & -lane_step, CACHE_WAY_BYTES);
+    return ingot_greatest(ingot_greatest(CACHE_WAYS, code->isa->lanes),
+                          ingot_least(sets * CACHE_WAYS / 2, MOST_TRANSPOSED_LANES));
 }
 
 /* Narrows the blocks of an elementwise kernel whose next row wants the same cache lines. */
@@ -154,7 +162,7 @@ static int64_t lanes_worth_keeping(const grid *g)
         int64_t lane_step = strides[schedule->lane] * size;
         int64_t row_step = strides[schedule->outer] * size;
         if (lane_step >= LINE / 2 && row_step && row_step < LINE / 2)
-            return transposed_lanes(g->code);
+            return transposed_lanes(g->code, lane_step);
         *(row_step ? &streamed : &shared) += ingot_least(lane_step, LINE / 2);
     }
     return shared && shared > streamed ? round_up(ingot_divide_up(FIRST_LEVEL_SHARE, shared), LINE)
@@ -177,7 +185,7 @@ static void cut(grid *g, int64_t threads)
     if (!ir->reduced_rank) {
         g->lane_chunk = ingot_least(lanes_worth_keeping(g), round_up(block_points, tile));
         g->lane_chunk = ingot_least(g->lane_chunk, g->lane_size);
-    } else if (!ir->along) {
+    } else if (!ir->along && !ingot_grid_short_lanes(g->code->isa, schedule, g->launch)) {
         /* Each lane has an accumulator, and there is room for only so many. */
         int64_t pieces = ingot_divide_up(threads, others * g->outer_size);
         pieces = round_up(ingot_greatest(ingot_divide_up(g->lane_size, tile), pieces), pieces);

@@ -149,7 +149,12 @@ void ingot_print_packed_loop(ingot_text *out, const ingot_schedule *schedule)
     for (int i = 0; i < p.ir->instr_count; i++)
         if (p.used[i])
             ingot_text_add(out, "const vp w%d = (vp){0} + (%s)t%d[0];\n", i, lane, i);
-    ingot_text_add(out, "for (; l + V_PACKED_COUNT(vp) <= lanes; l += V_PACKED_COUNT(vp)) {\n");
+    ingot_text_add(out, "const int64_t last = lanes - V_PACKED_COUNT(vp);\n");
+    if (schedule->may_repeat)
+        ingot_text_add(out, "for (; l < lanes && last >= 0; l += V_PACKED_COUNT(vp)) {\n"
+                            "l = l < last ? l : last;\n");
+    else
+        ingot_text_add(out, "for (; l <= last; l += V_PACKED_COUNT(vp)) {\n");
     for (int n = 0; n < p.list.count; n++)
         print_value(out, &p, p.list.values[n]);
     ingot_text_add(out, "}\n}\n");

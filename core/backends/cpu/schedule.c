@@ -155,6 +155,15 @@ static int count_tiles_across(const ingot_schedule *schedule)
     return held && !schedule->ir->along ? (int)ingot_greatest(1, MOST_TILES_ACROSS / held) : 1;
 }
 
+static bool may_repeat(const ingot_ir *ir)
+{
+    for (const ingot_instr *instr = ir->instrs; instr < ir->instrs + ir->instr_count; instr++)
+        if (instr->opcode == INGOT_SCATTER ||
+            (instr->opcode == INGOT_STORE && is_loaded(ir, ir->operands[instr->ref].binding)))
+            return false;
+    return !ir->reduced_rank;
+}
+
 bool ingot_schedule_build(const ingot_ir *ir, ingot_arena *arena, ingot_schedule *out)
 {
     int kept_rank = ir->rank - ir->reduced_rank;
@@ -183,6 +192,7 @@ bool ingot_schedule_build(const ingot_ir *ir, ingot_arena *arena, ingot_schedule
         built = list_values(&s, wanted, stage, false, arena, &out->stages[stage].uniform) &&
                 list_values(&s, wanted, stage, true, arena, &out->stages[stage].wide);
     }
+    out->may_repeat = may_repeat(ir);
     out->tiles_across = count_tiles_across(out);
     return built;
 }

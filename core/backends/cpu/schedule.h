@@ -47,6 +47,7 @@ typedef struct {
     ingot_placement *placements; /* by value */
     int kept_count;
     int tiles_across; /* how many tiles of rows compiled code reduces side by side */
+    bool may_repeat; /* running a point again changes nothing, so a row's last vector may overlap */
 } ingot_schedule;
 
 bool ingot_schedule_build(const ingot_ir *ir, ingot_arena *arena, ingot_schedule *out);

@@ -292,6 +292,12 @@ static void print_lane_loop(const printer *p, ingot_value_list list, const char 
         PRINT("for (; l < %s; l += V_LANES) {\n", end);
         PRINT("const int64_t left = %s - l;\n", end);
         print_vector(p, list, "__builtin_expect(left >= V_LANES, 1) ? V_LANES : (int)left");
+    } else if (p->schedule->may_repeat) {
+        PRINT("for (int64_t at = l; at < lanes && lanes >= V_LANES; at += V_LANES) {\n");
+        PRINT("l = at < lanes - V_LANES ? at : lanes - V_LANES;\n");
+        print_vector(p, list, "V_LANES");
+        PRINT("}\nif (lanes < V_LANES) {\n");
+        print_vector(p, list, "(int)lanes & (V_LANES - 1)");
     } else {
         PRINT("for (; l + V_LANES <= %s; l += V_LANES)\n", end);
         print_vector(p, list, "V_LANES");

@@ -52,20 +52,6 @@ V_DEFINE_COLLECT(v_collect_u16, u16, uint16_t, V_BUILD)
 V_DEFINE_COLLECT(v_collect_any_i32, i32, int32_t, V_BUILD)
 V_DEFINE_COLLECT(v_collect_i64, i64, int64_t, V_BUILD_WIDE)
 
-V_OUTLINE vi32 v_collect_i32(const int32_t *p, int64_t stride, int n)
-{
-#if defined(V_AVX512)
-    if (stride == 1)
-        return __builtin_ia32_loaddqusi512_mask(p, v_splat_i32(*p), (uint16_t)((1U << n) - 1));
-#elif defined(V_AVX2)
-    if (stride == 1) {
-        vbool valid = v_lanes_below(n);
-        return __builtin_ia32_maskloadd256((const void *)p, valid) | (~valid & *p);
-    }
-#endif
-    return v_collect_any_i32(p, stride, n);
-}
-
 /* Whole vectors in memory. GCC would copy a pair of halves through the stack. */
 #define V_LOOSE(type)                           \
     struct __attribute__((packed, may_alias)) { \
@@ -97,11 +83,54 @@ V_INLINE void v_write_whole_i64(void *p, vi64 bits)
     v_write_whole_i64h((int64_t *)p + V_LANES / 2, bits.high);
 }
 
+/* The first n of a run of lanes. */
+V_INLINE vi32 v_read_first_i32(const int32_t *p, int n)
+{
+#if defined(V_AVX512)
+    return __builtin_ia32_loaddqusi512_mask(p, v_splat_i32(*p), (uint16_t)((1U << n) - 1));
+#elif defined(V_AVX2)
+    vbool valid = v_lanes_below(n);
+    return __builtin_ia32_maskloadd256((const void *)p, valid) | (~valid & *p);
+#else
+    return v_collect_any_i32(p, 1, n);
+#endif
+}
+
+/* Points and pixels have three or four parts. The last vector that is read ends at the last lane. */
+#define V_THIRD(lane, x) (3 * (lane) < 2 * V_LANES ? 3 * (lane) : 0)
+#define V_LAST_THIRDS(lane, x) (3 * (lane) < 2 * V_LANES ? (lane) : 3 * (lane) - V_LANES + 2)
+V_INLINE vi32 v_read_thirds_i32(const int32_t *p)
+{
+    vi32 first = V_SHUFFLE(v_read_whole_i32(p), v_read_whole_i32(p + V_LANES), V_THIRD, 0);
+    return V_SHUFFLE(first, v_read_whole_i32(p + V_LANES + V_LANES - 2), V_LAST_THIRDS, 0);
+}
+
+#define V_QUARTER(lane, late) (4 * (lane) % (2 * V_LANES) + (late))
+#define V_HALVES(lane, x) ((lane) + ((lane) >= V_LANES / 2) * V_LANES)
+V_INLINE vi32 v_read_quarters_i32(const int32_t *p)
+{
+    const int32_t *rest = p + V_LANES + V_LANES - 3;
+    vi32 low = V_SHUFFLE(v_read_whole_i32(p), v_read_whole_i32(p + V_LANES), V_QUARTER, 0);
+    vi32 high = V_SHUFFLE(v_read_whole_i32(rest), v_read_whole_i32(rest + V_LANES), V_QUARTER, 3);
+    return V_SHUFFLE(low, high, V_HALVES, 0);
+}
+
+V_OUTLINE vi32 v_collect_i32(const int32_t *p, int64_t stride, int n)
+{
+    if (stride == 3 && n == V_LANES)
+        return v_read_thirds_i32(p);
+    if (stride == 4 && n == V_LANES)
+        return v_read_quarters_i32(p);
+    return stride == 1 ? v_read_first_i32(p, n) : v_collect_any_i32(p, stride, n);
+}
+
 /* The parts of complex numbers lie in every other element, so that stride has no call either.
  * V_ALTERNATE takes every other lane, if the second vector starts at the first one's last lane. */
 #define V_ALTERNATE(lane, x) (2 * (lane) + ((lane) >= V_LANES / 2))
 #define V_WRITE_ALTERNATE(lane, x) (p[(int64_t)2 * (lane)] = bits[lane])
-#define V_READ_PARTS                 \
+#define V_READ_PARTS \
+    if (__builtin_constant_p(n) && n > 1 && stride == 1) \
+        return v_read_first_i32(p, n); \
     if (stride == 2 && n == V_LANES) \
     return V_SHUFFLE(v_read_whole_i32(p), v_read_whole_i32(p + V_LANES - 1), V_ALTERNATE, 0)
 #define V_WIDE_ALTERNATE(lane, x) (2 * (lane) - (lane) % 2 + 2 * ((lane) >= V_LANES / 2))
@@ -138,7 +167,9 @@ V_INLINE void v_write_whole_i64(void *p, vi64 bits)
         if (__builtin_expect(stride == 1 && n == V_LANES, 1))                         \
             v_write_whole_##type(p, bits);                                            \
         else if (__builtin_constant_p(n) && n == 1)                                   \
-            *p = V_ARRAY(scalar, bits)[0];                                            \
+            *p = V_ARRAY(scalar, bits)[0]; \
+        else if (__builtin_constant_p(n) && stride == 1) \
+            __builtin_memcpy(p, &bits, (unsigned)n * sizeof *p); \
         else                                                                          \
             WRITE_PARTS v_spread_##type(p, stride, n, bits);                          \
     }                                                                                 \
@@ -150,6 +181,32 @@ V_DEFINE_MOVES(u8, uint8_t, V_BUILD, , )
 V_DEFINE_MOVES(u16, uint16_t, V_BUILD, , )
 V_DEFINE_MOVES(i32, int32_t, V_BUILD, V_READ_PARTS, V_WRITE_PARTS)
 V_DEFINE_MOVES(i64, int64_t, V_BUILD_WIDE, V_READ_WIDE_PARTS, )
+
+/* `result` is what replaces the element `held`. With every lane written out, the compiler takes
+ * them from registers, where going through memory would wait for the stores before. */
+#define V_SCATTER_LANE(element, result) \
+    { \
+        __attribute__((unused)) element held = ((element *)p)[V_ARRAY(int64_t, places)[lane]]; \
+        ((element *)p)[V_ARRAY(int64_t, places)[lane]] = (element)(result); \
+    }
+#define V_DEFINE_SCATTER(name, value, element, setup, result) \
+    V_OUTLINE void v_ragged_##name(void *p, int n, vi64 places, value v) \
+    { \
+        setup; \
+        for (int lane = 0; lane < n; lane++) \
+            V_SCATTER_LANE(element, result) \
+    } \
+    V_INLINE void v_##name(void *p, int64_t stride, int n, vi64 offsets, value v) \
+    { \
+        vi64 places = v_add_i64(offsets, v_ramp(0, stride)); \
+        if (n < V_LANES) { \
+            v_ragged_##name(p, n, places, v); \
+            return; \
+        } \
+        setup; \
+        _Pragma("GCC unroll 16") for (int lane = 0; lane < V_LANES; lane++) \
+            V_SCATTER_LANE(element, result) \
+    }
 
 /* `decoded` is the value of `bits`, and `encoded` is the bits of `v`. `sum` is the element that
  * results from adding lane `lane` of `v` to the element `held`. */
@@ -175,26 +232,9 @@ V_DEFINE_MOVES(i64, int64_t, V_BUILD_WIDE, V_READ_WIDE_PARTS, )
         vi64 places = v_places(stride, n, offsets);                                           \
         return v_value_##name(v_read_at_##raw(p, V_ARRAY(int64_t, places)));                  \
     }                                                                                         \
-    V_INLINE void v_scatter_##name(void *p, int64_t stride, int n, vi64 offsets, value v)     \
-    {                                                                                         \
-        v##raw bits = v_stored_##name(v);                                                     \
-        vi64 places = v_add_i64(offsets, v_ramp(0, stride));                                  \
-        V_IN_MEMORY(bits);                                                                    \
-        V_IN_MEMORY(places);                                                                  \
-        _Pragma("GCC unroll 4") for (int lane = 0; lane < n; lane++)(                         \
-            (element *)p)[V_ARRAY(int64_t, places)[lane]] = V_ARRAY(element, bits)[lane];     \
-    }                                                                                         \
-    V_INLINE void v_scatter_add_##name(void *p, int64_t stride, int n, vi64 offsets, value v) \
-    {                                                                                         \
-        vi64 places = v_add_i64(offsets, v_ramp(0, stride));                                  \
-        V_IN_MEMORY(v);                                                                       \
-        V_IN_MEMORY(places);                                                                  \
-        _Pragma("GCC unroll 4") for (int lane = 0; lane < n; lane++)                          \
-        {                                                                                     \
-            element held = ((element *)p)[V_ARRAY(int64_t, places)[lane]];                    \
-            ((element *)p)[V_ARRAY(int64_t, places)[lane]] = (element)(sum);                  \
-        }                                                                                     \
-    }
+    V_DEFINE_SCATTER(scatter_##name, value, element, v##raw bits = v_stored_##name(v), \
+                     V_ARRAY(element, bits)[lane]) \
+    V_DEFINE_SCATTER(scatter_add_##name, value, element, , sum)
 
 #define V_HALF_SUM(name) v_stored_##name(v_value_##name((vu16){held}) + v[lane])[0]
 

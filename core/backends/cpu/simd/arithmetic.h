@@ -95,8 +95,32 @@ V_WIDE_OPERATOR(div, f64, /)
     V_UNARY(abs, type, v_where_##type(a < 0, -a, a))  \
     V_BINARY(min, type, v_where_##type(b < a, b, a))  \
     V_BINARY(max, type, v_where_##type(b > a, b, a))
+// NOLINTBEGIN(bugprone-macro-parentheses): assembly takes bare strings
+/* GCC keeps the comparison and the choice apart, which doubles the latency of a fold. */
+#define V_ORDER(name, type, constraint, text)                                         \
+    V_INLINE v##type v_##name##_##type(v##type a, v##type b)                          \
+    {                                                                                 \
+        v##type result;                                                               \
+        __asm__(text : "=" constraint(result) : constraint(a), constraint(b));        \
+        return result;                                                                \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+#define V_DEFINE_NATIVE_ORDER(type, constraint, least, greatest) \
+    V_UNARY(abs, type, v_where_##type(a < 0, -a, a))             \
+    V_ORDER(min, type, constraint, least)                        \
+    V_ORDER(max, type, constraint, greatest)
+#if defined(V_AVX)
+V_DEFINE_NATIVE_ORDER(i32, "v", "vpminsd %2, %1, %0", "vpmaxsd %2, %1, %0")
+#elif defined(V_NEON)
+V_DEFINE_NATIVE_ORDER(i32, "w", "smin %0.4s, %1.4s, %2.4s", "smax %0.4s, %1.4s, %2.4s")
+#else
 V_DEFINE_INTEGER_ORDER(i32)
+#endif
+#if defined(V_AVX512)
+V_DEFINE_NATIVE_ORDER(i64h, "v", "vpminsq %2, %1, %0", "vpmaxsq %2, %1, %0")
+#else
 V_DEFINE_INTEGER_ORDER(i64h)
+#endif
 
 /* at_most and at_least limit `a` to `b`, and return `a` if either is NaN. */
 #ifdef V_AVX

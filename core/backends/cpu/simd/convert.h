@@ -215,7 +215,7 @@ V_INLINE vf32 v_narrow_f16(vf32 v)
     }
 // clang-format off
 V_REINTERPRET(to_bits_f16, i32, f32, v_i32_from_u16(v_encode_f16(a)))
-V_REINTERPRET(to_bits_bf16, i32, f32, (vi32)((vu32)v_narrow_bf16(a) >> 16))
+V_REINTERPRET(to_bits_bf16, i32, f32, v_where_i32(a == a, (vi32)v_round_off((vu32)a, 16), v_splat_i32(0x7fc0)))
 V_REINTERPRET(to_bits_f32, i32, f32, (vi32)a)
 V_REINTERPRET(to_bits_f64, i64, f64, ((vi64){(vi64h)a.low, (vi64h)a.high}))
 V_REINTERPRET(from_bits_f32, f32, i32, (vf32)a)

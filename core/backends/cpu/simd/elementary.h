@@ -51,24 +51,6 @@ V_INLINE double v_opaque(double x)
     return hidden;
 }
 
-/* The C library's SSE code runs slowly while the upper halves of the registers are in use. */
-#ifdef V_AVX
-#define V_LEAVE_VECTORS() __builtin_ia32_vzeroupper()
-#else
-#define V_LEAVE_VECTORS() (void)0
-#endif
-
-/* Defines v_<name>_f64 from a scalar function. */
-#define V_DEFINE_BY_LANE(name, function)                                             \
-    V_OUTLINE vf64 v_##name##_f64(vf64 a)                                            \
-    {                                                                                \
-        V_IN_MEMORY(a);                                                              \
-        V_LEAVE_VECTORS();                                                           \
-        for (int lane = 0; lane < V_LANES; lane++)                                   \
-            V_ARRAY(double, a)[lane] = function(v_opaque(V_ARRAY(double, a)[lane])); \
-        return a;                                                                    \
-    }
-
 /* Defines v_redo_<name>, which replaces the `rare` lanes of `result` with the function of `a`. */
 #define V_DEFINE_REDO(name, function)                              \
     V_OUTLINE vf32 v_redo_##name(vf32 a, vf32 result, vbool rare)  \
