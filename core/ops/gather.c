@@ -25,6 +25,15 @@ static bool picks_elements(const ingot_tensor *tensor, unsigned dims)
     return false;
 }
 
+/* The host gets half types as integers, since it would change the bits of their NaNs. */
+static void prefer_host_to_move(ingot_call *c)
+{
+    ingot_prefer_host(c);
+    ingot_host_call *call = c->builder.first ? c->builder.first->call : NULL;
+    if (call && ingot_is_half(call->results[0].dtype))
+        call->args[0].tensor.dtype = call->results[0].dtype = INGOT_I16;
+}
+
 static void gather_as(ingot_call *c, const ingot_indexing *indexing, const ingot_tensor *meta)
 {
     ingot_tensor out = ingot_output(c, meta);
@@ -63,7 +72,7 @@ static void lower_index_select(ingot_call *c)
     bool takes_columns = dim == 1 && self->rank == 2 && self->dtype == INGOT_F32;
     bool takes_short_rows = dim == 0 && self->strides[0] < SHORT_ROW;
     if ((takes_columns || takes_short_rows) && ingot_is_in_format(self, INGOT_CONTIGUOUS))
-        ingot_prefer_host(c);
+        prefer_host_to_move(c);
 }
 
 static void lower_gather(ingot_call *c)
@@ -121,7 +130,7 @@ static void lower_flip(ingot_call *c)
     write_gathered(c, &out, &source, offset);
     ingot_close(c);
     if (picks_elements(self, dims))
-        ingot_prefer_host(c);
+        prefer_host_to_move(c);
 }
 
 static bool differ_only_in_offset(const ingot_tensor *a, const ingot_tensor *b)

@@ -1,5 +1,6 @@
 /* max_of_lines.c: max pooling along one dimension, as a loop. Where nobody wants the positions,
- * stock has a kernel that is far quicker than the one for planes, and the planner drops them too. */
+ * stock has a kernel that is far quicker than the one for planes, and the planner drops them too.
+ */
 #include <math.h>
 
 #include "ops/range.h"

@@ -118,7 +118,8 @@ static void avoid_short_inner_loop(ingot_dim_map *map)
 static bool slides(const ingot_draft *draft, int a, int b)
 {
     for (const ingot_use *use = draft->uses; use < draft->uses + draft->use_count; use++)
-        if (use->slot != INGOT_NO_SLOT && use->layout.strides[a] == 1 && use->layout.strides[b] == 1)
+        if (use->slot != INGOT_NO_SLOT && use->layout.strides[a] == 1 &&
+            use->layout.strides[b] == 1)
             return true;
     return false;
 }

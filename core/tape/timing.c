@@ -71,7 +71,8 @@ static bool is_by_product(const ingot_buffer *buffer)
     const ingot_node *node = buffer->index_bound && buffer->last ? buffer->last->node : NULL;
     for (int u = 0; node && u < node->use_count; u++) {
         const ingot_buffer *other = node->uses[u].buffer;
-        if (node->uses[u].writes && (other->holders || other->pending_uses > 1) && !is_listed(other))
+        if (node->uses[u].writes && (other->holders || other->pending_uses > 1) &&
+            !is_listed(other))
             return true;
     }
     return false;

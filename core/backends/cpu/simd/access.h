@@ -96,7 +96,8 @@ V_INLINE vi32 v_read_first_i32(const int32_t *p, int n)
 #endif
 }
 
-/* Points and pixels have three or four parts. The last vector that is read ends at the last lane. */
+/* Points and pixels have three or four parts. The last vector that is read ends at the last lane.
+ */
 #define V_THIRD(lane, x) (3 * (lane) < 2 * V_LANES ? 3 * (lane) : 0)
 #define V_LAST_THIRDS(lane, x) (3 * (lane) < 2 * V_LANES ? (lane) : 3 * (lane) - V_LANES + 2)
 V_INLINE vi32 v_read_thirds_i32(const int32_t *p)
@@ -128,10 +129,10 @@ V_OUTLINE vi32 v_collect_i32(const int32_t *p, int64_t stride, int n)
  * V_ALTERNATE takes every other lane, if the second vector starts at the first one's last lane. */
 #define V_ALTERNATE(lane, x) (2 * (lane) + ((lane) >= V_LANES / 2))
 #define V_WRITE_ALTERNATE(lane, x) (p[(int64_t)2 * (lane)] = bits[lane])
-#define V_READ_PARTS \
+#define V_READ_PARTS                                     \
     if (__builtin_constant_p(n) && n > 1 && stride == 1) \
-        return v_read_first_i32(p, n); \
-    if (stride == 2 && n == V_LANES) \
+        return v_read_first_i32(p, n);                   \
+    if (stride == 2 && n == V_LANES)                     \
     return V_SHUFFLE(v_read_whole_i32(p), v_read_whole_i32(p + V_LANES - 1), V_ALTERNATE, 0)
 #define V_WIDE_ALTERNATE(lane, x) (2 * (lane) - (lane) % 2 + 2 * ((lane) >= V_LANES / 2))
 #define V_WIDE_PARTS(p)                                                             \
@@ -167,9 +168,9 @@ V_OUTLINE vi32 v_collect_i32(const int32_t *p, int64_t stride, int n)
         if (__builtin_expect(stride == 1 && n == V_LANES, 1))                         \
             v_write_whole_##type(p, bits);                                            \
         else if (__builtin_constant_p(n) && n == 1)                                   \
-            *p = V_ARRAY(scalar, bits)[0]; \
-        else if (__builtin_constant_p(n) && stride == 1) \
-            __builtin_memcpy(p, &bits, (unsigned)n * sizeof *p); \
+            *p = V_ARRAY(scalar, bits)[0];                                            \
+        else if (__builtin_constant_p(n) && stride == 1)                              \
+            __builtin_memcpy(p, &bits, (unsigned)n * sizeof *p);                      \
         else                                                                          \
             WRITE_PARTS v_spread_##type(p, stride, n, bits);                          \
     }                                                                                 \
@@ -184,56 +185,58 @@ V_DEFINE_MOVES(i64, int64_t, V_BUILD_WIDE, V_READ_WIDE_PARTS, )
 
 /* `result` is what replaces the element `held`. With every lane written out, the compiler takes
  * them from registers, where going through memory would wait for the stores before. */
-#define V_SCATTER_LANE(element, result) \
-    { \
+#define V_SCATTER_LANE(element, result)                                                        \
+    {                                                                                          \
         __attribute__((unused)) element held = ((element *)p)[V_ARRAY(int64_t, places)[lane]]; \
-        ((element *)p)[V_ARRAY(int64_t, places)[lane]] = (element)(result); \
+        ((element *)p)[V_ARRAY(int64_t, places)[lane]] = (element)(result);                    \
     }
-#define V_DEFINE_SCATTER(name, value, element, setup, result) \
-    V_OUTLINE void v_ragged_##name(void *p, int n, vi64 places, value v) \
-    { \
-        setup; \
-        for (int lane = 0; lane < n; lane++) \
-            V_SCATTER_LANE(element, result) \
-    } \
+// NOLINTBEGIN(bugprone-macro-parentheses): `setup` is a declaration
+#define V_DEFINE_SCATTER(name, value, element, setup, result)                     \
+    V_OUTLINE void v_ragged_##name(void *p, int n, vi64 places, value v)          \
+    {                                                                             \
+        setup;                                                                    \
+        for (int lane = 0; lane < n; lane++)                                      \
+            V_SCATTER_LANE(element, result)                                       \
+    }                                                                             \
     V_INLINE void v_##name(void *p, int64_t stride, int n, vi64 offsets, value v) \
-    { \
-        vi64 places = v_add_i64(offsets, v_ramp(0, stride)); \
-        if (n < V_LANES) { \
-            v_ragged_##name(p, n, places, v); \
-            return; \
-        } \
-        setup; \
-        _Pragma("GCC unroll 16") for (int lane = 0; lane < V_LANES; lane++) \
-            V_SCATTER_LANE(element, result) \
+    {                                                                             \
+        vi64 places = v_add_i64(offsets, v_ramp(0, stride));                      \
+        if (n < V_LANES) {                                                        \
+            v_ragged_##name(p, n, places, v);                                     \
+            return;                                                               \
+        }                                                                         \
+        setup;                                                                    \
+        _Pragma("GCC unroll 16") for (int lane = 0; lane < V_LANES; lane++)       \
+            V_SCATTER_LANE(element, result)                                       \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* `decoded` is the value of `bits`, and `encoded` is the bits of `v`. `sum` is the element that
  * results from adding lane `lane` of `v` to the element `held`. */
-#define V_DEFINE_ACCESS(name, value, raw, element, decoded, encoded, sum)                     \
-    V_INLINE value v_value_##name(v##raw bits)                                                \
-    {                                                                                         \
-        return decoded;                                                                       \
-    }                                                                                         \
-    V_INLINE v##raw v_stored_##name(value v)                                                  \
-    {                                                                                         \
-        return encoded;                                                                       \
-    }                                                                                         \
-    V_INLINE value v_load_##name(const void *p, int64_t stride, int n)                        \
-    {                                                                                         \
-        return v_value_##name(v_read_##raw(p, stride, n));                                    \
-    }                                                                                         \
-    V_INLINE void v_store_##name(void *p, int64_t stride, int n, value v)                     \
-    {                                                                                         \
-        v_write_##raw(p, stride, n, v_stored_##name(v));                                      \
-    }                                                                                         \
-    V_INLINE value v_gather_##name(const void *p, int64_t stride, int n, vi64 offsets)        \
-    {                                                                                         \
-        vi64 places = v_places(stride, n, offsets);                                           \
-        return v_value_##name(v_read_at_##raw(p, V_ARRAY(int64_t, places)));                  \
-    }                                                                                         \
+#define V_DEFINE_ACCESS(name, value, raw, element, decoded, encoded, sum)              \
+    V_INLINE value v_value_##name(v##raw bits)                                         \
+    {                                                                                  \
+        return decoded;                                                                \
+    }                                                                                  \
+    V_INLINE v##raw v_stored_##name(value v)                                           \
+    {                                                                                  \
+        return encoded;                                                                \
+    }                                                                                  \
+    V_INLINE value v_load_##name(const void *p, int64_t stride, int n)                 \
+    {                                                                                  \
+        return v_value_##name(v_read_##raw(p, stride, n));                             \
+    }                                                                                  \
+    V_INLINE void v_store_##name(void *p, int64_t stride, int n, value v)              \
+    {                                                                                  \
+        v_write_##raw(p, stride, n, v_stored_##name(v));                               \
+    }                                                                                  \
+    V_INLINE value v_gather_##name(const void *p, int64_t stride, int n, vi64 offsets) \
+    {                                                                                  \
+        vi64 places = v_places(stride, n, offsets);                                    \
+        return v_value_##name(v_read_at_##raw(p, V_ARRAY(int64_t, places)));           \
+    }                                                                                  \
     V_DEFINE_SCATTER(scatter_##name, value, element, v##raw bits = v_stored_##name(v), \
-                     V_ARRAY(element, bits)[lane]) \
+                     V_ARRAY(element, bits)[lane])                                     \
     V_DEFINE_SCATTER(scatter_add_##name, value, element, , sum)
 
 #define V_HALF_SUM(name) v_stored_##name(v_value_##name((vu16){held}) + v[lane])[0]

@@ -78,7 +78,8 @@ V_INLINE vf64h v_positive_lgamma(vf64h x)
     vf64h near = v_fma_f64h(t * (t - 1), ratio, v_where_f64h(small, -log_x, v_splat_f64h(0)));
 
     vf64h inverse = 1 / x;
-    vf64h series = V_POLYNOMIAL(f64h, inverse * inverse, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680,
+    vf64h series =
+        V_POLYNOMIAL(f64h, inverse * inverse, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680,
                      1.0 / 1188, -691.0 / 360360, 1.0 / 156, -3617.0 / 122400);
     series = v_fma_f64h(inverse, series, v_splat_f64h(0.41893853320467274));
     return v_where_f64h(x < 8, near, v_fma_f64h(x - 0.5, log_x - 1, series));
@@ -94,7 +95,8 @@ V_OUTLINE vf64h v_lgamma_f64h(vf64h x)
     if (v_any((vbool)(x < 0))) {
         vf64h sine = v_turned_sine(v_abs_f64h(x - v_round_f64h(x)) * pi, 0);
         vf64h reflected = v_log_f64h(pi / (size * sine)) - result;
-        usual &= (x > 0) | (v_abs_f64h(reflected) > 0.5 + v_abs_f64h(result) / 2); /* or they cancel */
+        usual &=
+            (x > 0) | (v_abs_f64h(reflected) > 0.5 + v_abs_f64h(result) / 2); /* or they cancel */
         result = v_where_f64h(x < 0, reflected, result);
     }
     return V_REDO_WIDE(lgamma, x, x, result, ~usual);
@@ -113,7 +115,8 @@ V_OUTLINE vf64h v_digamma_f64h(vf64h given)
     vf64h ratio = V_POLYNOMIAL(f64h, (t - 2) / (t + 4), V_WIDE_DIGAMMA_TERMS);
     vf64h near = v_fma_f64h(t - 0.46163214496836234, ratio, v_where_f64h(small, -inverse, zero));
 
-    vf64h series = V_POLYNOMIAL(f64h, inverse * inverse, -1.0 / 12, 1.0 / 120, -1.0 / 252, 1.0 / 240,
+    vf64h series =
+        V_POLYNOMIAL(f64h, inverse * inverse, -1.0 / 12, 1.0 / 120, -1.0 / 252, 1.0 / 240,
                      -1.0 / 132, 691.0 / 32760, -1.0 / 12, 3617.0 / 8160, -43867.0 / 14364);
     series = v_fma_f64h(inverse, series, v_splat_f64h(-0.5));
     vf64h result = v_where_f64h(x < 8, near, v_fma_f64h(inverse, series, v_log_f64h(x)));
@@ -130,9 +133,9 @@ V_OUTLINE vf64h v_digamma_f64h(vf64h given)
 V_WIDE_UNARY(digamma, f64)
 
 /* Replaces the `rare` lanes of `result` with the function in float64. */
-#define V_DEFINE_WIDENED(name) \
-    V_OUTLINE vf32 v_redo_##name(vf32 a, vf32 result, vbool rare) \
-    { \
+#define V_DEFINE_WIDENED(name)                                                               \
+    V_OUTLINE vf32 v_redo_##name(vf32 a, vf32 result, vbool rare)                            \
+    {                                                                                        \
         return v_where_f32(rare, v_f32_from_f64(v_##name##_f64(v_f64_from_f32(a))), result); \
     }
 V_DEFINE_WIDENED(lgamma)
