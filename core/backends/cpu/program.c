@@ -136,7 +136,7 @@ static bool translate(allocator *a, ingot_value_list list, bool folds, ingot_are
         ingot_value value = list.values[n];
         if (is_temporary(schedule, value)) {
             a->registers[value] = temporary_tile(a, instrs[value].type);
-            if (!a->stacks && a->views < INGOT_MOST_VIEWS && may_stay_in_memory(schedule, value))
+            if (a->views < INGOT_MOST_VIEWS && may_stay_in_memory(schedule, value))
                 a->registers[value].view = (uint8_t)++a->views;
         }
         out->actions[n] = action_for(a, value, folds);

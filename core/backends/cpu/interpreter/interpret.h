@@ -212,7 +212,9 @@ static void perform_special(const machine *m, const ingot_action *action, tile_c
 static const void *view_or_load(const machine *m, const ingot_action *action, const tile_call *call)
 {
     int operand = action->instr->ref;
-    if (call->lanes % V_LANES == 0)
+    bool has_gaps =
+        m->runs > 1 && m->block->layouts[operand].strides[m->stacked_dim] != call->lanes;
+    if (call->lanes % V_LANES == 0 && !has_gaps)
         return m->block->memory[operand] +
                (m->origins[operand] + m->first_lane) * action->result.lane_bytes;
     access_memory(m, action, call, true);
