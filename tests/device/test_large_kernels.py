@@ -57,6 +57,7 @@ check(lambda x: x.sum(0) * x.amax(0), (40_000, 21))
 check(lambda x: x[:, :21] + x[:, 3:].lgamma(), (20_000, 24))
 check(lambda x: x[:, :5] * x[:, 1:6], (70_000, 7))
 check(lambda x: x * x[:, :1] - x.unfold(0, 9, 1).mean((0, 2)), (1001, 3))
+check(lambda x: x[:, ::3].softmax(1) + x[:, 1::3].var(1, keepdim=True), (7, 3003))
 check(lambda w, x, y: y @ (w @ x).outer(x), (301, 257), (257,), (301,), dtype=torch.float64)
 """
 

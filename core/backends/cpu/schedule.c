@@ -65,6 +65,13 @@ static int find_last_pass(const scheduler *s)
     return last;
 }
 
+static bool skips_through_memory(const ingot_schedule *schedule, const ingot_instr *instr)
+{
+    const ingot_operand *operand =
+        instr->opcode == INGOT_LOAD ? &schedule->ir->operands[instr->ref] : NULL;
+    return operand && (operand->moves & ~operand->dense) >> schedule->lane & 1;
+}
+
 static void place_values(scheduler *s, int last_pass)
 {
     const ingot_ir *ir = s->schedule->ir;
@@ -82,7 +89,9 @@ static void place_values(scheduler *s, int last_pass)
         else if (is_row_value(s, i))
             s->stage_of[i] = 2 * s->dependence[i].phase;
         else if (placement->wide)
-            s->cost[i] = ingot_opcodes[instr->opcode].cost;
+            s->cost[i] = skips_through_memory(s->schedule, instr)
+                             ? SPILL_COST
+                             : ingot_opcodes[instr->opcode].cost;
         for (int a = 0; a < 3 && instr->args[a] != INGOT_NO_VALUE && s->cost[i]; a++)
             s->cost[i] = (int)ingot_least(s->cost[i] + s->cost[instr->args[a]], SPILL_COST);
     }

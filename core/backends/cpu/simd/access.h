@@ -96,6 +96,15 @@ V_INLINE vi32 v_read_first_i32(const int32_t *p, int n)
 #endif
 }
 
+#ifdef V_AVX512
+#define V_WRITE_FIRST(p, n, bits)                                                                 \
+    (sizeof *(p) == 4 ? __builtin_ia32_storedqusi512_mask((void *)(p), v_read_whole_i32(&(bits)), \
+                                                          (uint16_t)((1U << (n)) - 1))            \
+                      : (void)__builtin_memcpy(p, &(bits), (unsigned)(n) * sizeof *(p)))
+#else
+#define V_WRITE_FIRST(p, n, bits) __builtin_memcpy(p, &(bits), (unsigned)(n) * sizeof *(p))
+#endif
+
 /* Points and pixels have three or four parts. The last vector that is read ends at the last lane.
  */
 #define V_THIRD(lane, x) (3 * (lane) < 2 * V_LANES ? 3 * (lane) : 0)
@@ -170,7 +179,7 @@ V_OUTLINE vi32 v_collect_i32(const int32_t *p, int64_t stride, int n)
         else if (__builtin_constant_p(n) && n == 1)                                   \
             *p = V_ARRAY(scalar, bits)[0];                                            \
         else if (__builtin_constant_p(n) && stride == 1)                              \
-            __builtin_memcpy(p, &bits, (unsigned)n * sizeof *p);                      \
+            V_WRITE_FIRST(p, n, bits);                                                \
         else                                                                          \
             WRITE_PARTS v_spread_##type(p, stride, n, bits);                          \
     }                                                                                 \
@@ -241,6 +250,13 @@ V_DEFINE_MOVES(i64, int64_t, V_BUILD_WIDE, V_READ_WIDE_PARTS, )
 
 #define V_HALF_SUM(name) v_stored_##name(v_value_##name((vu16){held}) + v[lane])[0]
 
+V_INLINE uint16_t v_add_to_bf16(uint16_t held, float term)
+{
+    float sum = V_PUN(float, uint32_t, (uint32_t)held << 16) + term;
+    uint32_t bits = V_PUN(uint32_t, float, sum);
+    return sum == sum ? (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16) : 0x7fc0;
+}
+
 // clang-format off
 V_DEFINE_ACCESS(bool, vbool, u8, uint8_t, v_i32_from_u8(bits) != 0, v_u8_from_i32(v & 1), held || v[lane])
 V_DEFINE_ACCESS(u8, vi32, u8, uint8_t, v_i32_from_u8(bits), v_u8_from_i32(v), held + v[lane])
@@ -250,7 +266,7 @@ V_DEFINE_ACCESS(i32, vi32, i32, int32_t, bits, v, held + v[lane])
 V_DEFINE_ACCESS(i64, vi64, i64, int64_t, bits, v, held + V_ARRAY(int64_t, v)[lane])
 V_DEFINE_ACCESS(f16, vf32, u16, uint16_t, v_decode_f16(bits), v_encode_f16(v), V_HALF_SUM(f16))
 V_DEFINE_ACCESS(bf16, vf32, u16, uint16_t, (vf32)((vu32)v_i32_from_u16(bits) << 16),
-                v_u16_from_i32(v_to_bits_bf16(v)), V_HALF_SUM(bf16))
+                v_u16_from_i32(v_to_bits_bf16(v)), v_add_to_bf16(held, v[lane]))
 V_DEFINE_ACCESS(f32, vf32, i32, float, (vf32)bits, (vi32)v, held + v[lane])
 V_DEFINE_ACCESS(f64, vf64, i64, double, v_from_bits_f64(bits), v_to_bits_f64(v),
                 held + V_ARRAY(double, v)[lane])
