@@ -27,6 +27,13 @@ ingot_engine *ingot_registry_fallback(ingot_kind kind)
     return ingot_cpu_runs(kind) ? engines[INGOT_ENGINE_CPU] : ingot_host_engine();
 }
 
+ingot_engine *ingot_registry_fallback_for(const ingot_job *job)
+{
+    if (!job->routine || ingot_cpu_has_better_convolution(job->routine))
+        return engines[INGOT_ENGINE_CPU];
+    return ingot_registry_fallback(job->routine->kind);
+}
+
 ingot_engine *ingot_registry_gpu(void)
 {
     return gpu;

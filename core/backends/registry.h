@@ -12,8 +12,9 @@ void ingot_registry_close(void);
 
 /* The engine that runs work of this kind when no GPU does. */
 ingot_engine *ingot_registry_fallback(ingot_kind kind);
-ingot_engine *ingot_registry_gpu(void);               /* NULL unless one is open */
-ingot_engine *ingot_registry_get(ingot_engine_id id); /* likewise */
+ingot_engine *ingot_registry_fallback_for(const ingot_job *job); /* which may be a faster one */
+ingot_engine *ingot_registry_gpu(void);                          /* NULL unless one is open */
+ingot_engine *ingot_registry_get(ingot_engine_id id);            /* likewise */
 
 /* Whether `auto` has yet to look for a GPU. */
 bool ingot_registry_may_find_gpu(void);

@@ -205,7 +205,7 @@ static void run_step(runner *r)
     double start = ingot_observe_clock();
     bool is_for_gpu = replay->on_gpu && replay->on_gpu[replay->next_step] && !replay->cut_done;
     int taken = is_for_gpu ? run_on_gpu(r, step, &bound) : 0;
-    ingot_engine *engine = taken ? r->gpu : ingot_registry_fallback(step->kind);
+    ingot_engine *engine = taken ? r->gpu : ingot_registry_fallback_for(&bound.job);
     if (!taken && !r->stops)
         run_on_cpu(r, engine, step, &bound);
     if (r->stops || r->error)

@@ -231,12 +231,21 @@ typedef struct {
     int64_t strides[3];
 } ingot_matrices;
 
-/* out[batch, m, n] = a[batch, m, k] @ b[batch, k, n]. No size is zero; `out` is dense. */
+/* out[batch, m, n] = a[batch, m, k] @ b[batch, k, n]. No size is zero; `out`'s matrices are dense.
+ */
 typedef struct {
     ingot_dtype dtype;
     int64_t batch, m, n, k;
     ingot_matrices out, a, b;
 } ingot_gemm;
+
+/* What a host's float32 products and convolutions run on, at full precision. */
+enum {
+    INGOT_HOST_MKL = 1,
+    INGOT_HOST_ACCELERATE = 2,
+    INGOT_HOST_OTHER_BLAS = 4,
+    INGOT_HOST_ONEDNN = 8, /* for convolutions, which are otherwise products of patches */
+};
 
 typedef struct {
     /* Calls body(context, begin, end) on disjoint ranges that cover [0, count), and waits. */
@@ -255,6 +264,8 @@ typedef struct {
      * sets *workspace instead of that result. Given a workspace, it fills the wanted gradients. */
     ingot_error *(*run_recurrence)(const ingot_recurrence *layer, void **workspace);
     void (*free_workspace)(void *workspace);
+    /* The INGOT_HOST_ flags that hold now. With none, `gemm` and `run_op` get all their work. */
+    unsigned (*libraries)(void);
 } ingot_host;
 
 /* For `run_op`: offers the host's own memory in the place of the result's buffer at `address`,

@@ -5,6 +5,7 @@
 #include "backends/cpu/common.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/grid.h"
+#include "backends/cpu/scratch.h"
 #include "backends/cpu/source.h"
 #include "base/error.h"
 #include "base/numeric.h"
@@ -183,6 +184,8 @@ static ingot_error *submit(ingot_engine *engine, const ingot_job *job, ingot_ans
     if (job->routine && ingot_kinds[job->routine->kind]->unroll)
         return ingot_unroll(engine, job->routine, true, out);
     *out = INGOT_TAKEN;
+    if (job->routine && job->routine->kind != INGOT_KIND_MATMUL)
+        return ingot_cpu_convolve(job->routine);
     const ingot_routine *matmul = job->routine;
     ingot_error *err = NULL;
     if (matmul && (matmul->cast_from[0] || matmul->cast_from[1]))
@@ -197,7 +200,7 @@ static void close_engine(ingot_engine *engine)
 {
     (void)engine;
     ingot_compiler_stop();
-    ingot_grid_free_scratch();
+    ingot_cpu_trim_scratch(0);
 }
 
 ingot_engine *ingot_cpu_open(void)

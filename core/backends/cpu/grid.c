@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "backends/cpu/scratch.h"
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/numeric.h"
@@ -35,18 +36,9 @@ typedef struct {
     int64_t outer_chunk, lane_chunk, outer_chunks;
     int64_t block_count, blocks_in_a_turn;
     int64_t spill_bytes, scratch_bytes;
+    char *scratch;
     _Atomic int64_t next_block;
 } grid;
-
-static char *scratch;
-static size_t scratch_capacity;
-
-void ingot_grid_free_scratch(void)
-{
-    ingot_free(scratch);
-    scratch = NULL;
-    scratch_capacity = 0;
-}
 
 static int64_t round_up(int64_t value, int64_t unit)
 {
@@ -122,7 +114,7 @@ static void run_worker(void *context, int64_t worker, int64_t end)
         if (first >= g->block_count)
             return;
         for (int64_t b = first; b < ingot_least(first + g->blocks_in_a_turn, g->block_count); b++)
-            run_block(g, b, scratch + worker * g->scratch_bytes);
+            run_block(g, b, g->scratch + worker * g->scratch_bytes);
     }
 }
 
@@ -222,16 +214,10 @@ ingot_error *ingot_grid_run(const ingot_cpu_code *code, const ingot_launch *laun
     cut(&g, threads);
     threads = ingot_least(threads, g.block_count);
 
-    size_t needed = (size_t)(threads * g.scratch_bytes);
-    if (needed > scratch_capacity) {
-        ingot_grid_free_scratch();
-        scratch = ingot_alloc_aligned(needed, LINE);
-        if (!scratch)
-            return ingot_error_no_memory();
-        scratch_capacity = needed;
-    }
+    g.scratch = ingot_cpu_scratch((size_t)(threads * g.scratch_bytes));
+    if (!g.scratch)
+        return ingot_error_no_memory();
     ingot_parallel_for(threads, run_worker, &g);
-    if (scratch_capacity > MAX_IDLE_SCRATCH)
-        ingot_grid_free_scratch();
+    ingot_cpu_trim_scratch(MAX_IDLE_SCRATCH);
     return NULL;
 }

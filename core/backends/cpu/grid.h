@@ -20,6 +20,4 @@ int ingot_grid_short_lanes(const ingot_isa *isa, const ingot_schedule *schedule,
 
 /* The launch's memories are ready for the host. Fails only before it has written anything. */
 ingot_error *ingot_grid_run(const ingot_cpu_code *code, const ingot_launch *launch);
-void ingot_grid_free_scratch(void);
-
 #endif

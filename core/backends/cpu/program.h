@@ -4,6 +4,8 @@
 #define INGOT_PROGRAM_H
 
 #include "backends/cpu/prelude/block.h"
+#include "backends/cpu/product/piece.h"
+#include "backends/cpu/product/winograd.h"
 #include "backends/cpu/schedule.h"
 
 enum { INGOT_MOST_VIEWS = INGOT_MAX_OPERANDS };
@@ -51,11 +53,16 @@ typedef struct ingot_program {
 bool ingot_program_build(const ingot_schedule *schedule, int lanes, ingot_arena *arena,
                          ingot_program *out);
 
-/* One build of the interpreter, and how to compile kernels that give the same bits. */
-typedef struct {
+/* One build of the interpreter and of the products, and how to compile kernels that give the same
+ * bits. */
+typedef struct ingot_isa {
     const char *name;
     int lanes;
     void (*interpret)(const ingot_program *program, const ingot_block *block);
+    int tile_columns;
+    void (*multiply)(const ingot_piece *piece);
+    void (*multiply_lanewise)(const ingot_piece *piece);
+    bool (*transform)(const ingot_transform *transform);
     const char *const *flags; /* ends with NULL */
 } ingot_isa;
 

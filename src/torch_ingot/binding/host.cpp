@@ -240,6 +240,22 @@ ingot_error *run_recurrence(const ingot_recurrence *layer, void **workspace)
     });
 }
 
+unsigned libraries()
+{
+    for (const auto op : {at::Float32Op::MATMUL, at::Float32Op::CONV}) {
+        const auto asked = at::globalContext().float32Precision(at::Float32Backend::MKLDNN, op);
+        if (asked == at::Float32Precision::BF16)
+            return 0;
+    }
+#ifdef __APPLE__
+    const unsigned blas = INGOT_HOST_ACCELERATE;
+#else
+    const unsigned blas = at::hasMKL() ? INGOT_HOST_MKL : INGOT_HOST_OTHER_BLAS;
+#endif
+    const bool has_onednn = at::hasMKLDNN() && at::globalContext().userEnabledMkldnn();
+    return blas | (has_onednn ? INGOT_HOST_ONEDNN : 0);
+}
+
 // A forked child would wait for ever for the threads of GNU OpenMP's pool, as soon as it ran work
 // that its parent had left pending. Without a pool, parent and child each start a new one.
 void end_thread_pool_before_forks()
@@ -268,6 +284,7 @@ ingot_host pytorch_host()
         .deterministic = [] { return at::globalContext().deterministicAlgorithms(); },
         .run_recurrence = run_recurrence,
         .free_workspace = free_lstm_workspace,
+        .libraries = libraries,
     };
 }
 

@@ -1,7 +1,12 @@
-/* isa_baseline.c: the interpreter for any CPU of the target: SSE2 or NEON. */
+/* isa_baseline.c: the interpreter and products for any CPU of the target: SSE2 or NEON. */
 #include "backends/cpu/interpreter/interpret.h"
+#include "backends/cpu/product/lanewise.h"
+#include "backends/cpu/product/multiply.h"
+#include "backends/cpu/product/transforms.h"
 
-const ingot_isa ingot_isa_baseline = {"baseline", V_LANES, interpret, (const char *const[]){NULL}};
+const ingot_isa ingot_isa_baseline = {
+    "baseline",     V_LANES,           interpret,       TILE_COLUMNS,
+    multiply_piece, multiply_lanewise, apply_transform, (const char *const[]){NULL}};
 
 const ingot_isa *ingot_isa_detect(void)
 {

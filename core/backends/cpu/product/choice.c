@@ -1,0 +1,68 @@
+/* choice.c: which products and convolutions run on our kernels, and not on the host's.
+ *
+ * The rule looks at sizes and at what the host is built on. A race would make the bits of a seeded
+ * run depend on timing. */
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/product/convolution.h"
+#include "backends/cpu/program.h"
+#include "base/numeric.h"
+#include "base/runtime.h"
+
+enum {
+    SMALL_PRODUCT = 1 << 14, /* multiply-adds, which take less time than a call of the host's */
+    LONG_SIDE = 128,
+    FEWEST_VECTORS = 5,
+    FEWEST_CHANNELS = 4,
+};
+
+static unsigned host_libraries(void)
+{
+    return ingot_rt.host.libraries ? ingot_rt.host.libraries() : 0;
+}
+
+/* MKL uses AVX-512 on Intel's processors only. */
+static bool is_mkl_held_back(unsigned libraries)
+{
+#ifdef __x86_64__
+    return (libraries & INGOT_HOST_MKL) && __builtin_cpu_is("amd") &&
+           ingot_isa_detect() == &ingot_isa_avx512;
+#else
+    (void)libraries;
+    return false;
+#endif
+}
+
+bool ingot_cpu_has_better_product(const ingot_gemm *gemm)
+{
+    if (gemm->dtype != INGOT_F32 || !ingot_rt.host.gemm)
+        return gemm->dtype == INGOT_F32;
+    unsigned libraries = host_libraries();
+    double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
+    if (work <= SMALL_PRODUCT)
+        return libraries != 0;
+    int64_t side = gemm->batch > 1 ? LONG_SIDE / 4 : LONG_SIDE;
+    return is_mkl_held_back(libraries) && gemm->k >= side &&
+           ingot_greatest(gemm->m, gemm->n) >= side &&
+           ingot_least(gemm->m, gemm->n) >= FEWEST_VECTORS;
+}
+
+bool ingot_cpu_has_better_convolution(const ingot_routine *routine)
+{
+    if (routine->kind != INGOT_KIND_CONVOLUTION && routine->kind != INGOT_KIND_CONVOLUTION_BACKWARD)
+        return false;
+    unsigned libraries = host_libraries();
+    if (routine->dtype != INGOT_F32 || !libraries)
+        return false;
+    const ingot_convolution *conv = routine->call->details;
+    if (ingot_winograd_suits(conv))
+        return true;
+    if (libraries & INGOT_HOST_ONEDNN)
+        return false;
+    /* The host makes one product for each group, of patches that it stores. */
+    if (conv->groups > 1)
+        return true;
+    bool finds_fine =
+        conv->transposed ? routine->kind == INGOT_KIND_CONVOLUTION : conv->of_input.buffer != NULL;
+    return !(libraries & INGOT_HOST_ACCELERATE) &&
+           (!finds_fine || conv->weight.sizes[1] >= FEWEST_CHANNELS);
+}
