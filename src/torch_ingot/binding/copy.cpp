@@ -36,8 +36,11 @@ bool record_copy(const at::Tensor &target, const at::Tensor &source)
 {
     static const int id = ingot_op_find("copy_");
     static const Lowering &lowering = *new Lowering(id, copy_op().schema());
+    ingot_outcome outcome;
+    if (lowering.record(outcome, target, source, false))
+        return true;
     Stack stack{target, source, false};
-    return id >= 0 && lowering.record(stack);
+    return lowering.record(stack);
 }
 
 at::Tensor stored_values(const at::Tensor &tensor)
@@ -81,7 +84,8 @@ bool transfer_bytes(const at::Tensor &target, const at::Tensor &source, ingot_ac
         target.nbytes() == 0 || target.nbytes() > most_bytes)
         return false;
     const at::Tensor &on_device = source.is_cpu() ? target : source;
-    const Mapping mapping = map_storage(storage_of(on_device), source.is_cpu() ? access : INGOT_READ);
+    const Mapping mapping =
+        map_storage(storage_of(on_device), source.is_cpu() ? access : INGOT_READ);
     char *mapped = mapping.bytes + on_device.storage_offset() * on_device.itemsize();
     const void *from = source.is_cpu() ? source.const_data_ptr() : mapped;
     void *to = target.is_cpu() ? target.mutable_data_ptr() : mapped;

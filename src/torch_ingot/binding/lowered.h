@@ -1,7 +1,8 @@
 // lowered.h: offering ops to libingot.
 #pragma once
 
-#include "kernels.h"
+#include "arguments.h"
+#include "verify.h"
 
 namespace ingot
 {
@@ -22,9 +23,26 @@ class Lowering
     // has no form for an argument. Indices on the host may have been uploaded even then.
     bool record(Stack &stack) const;
 
-    enum class Role : uint8_t { input, written, indices, dtype, integers, pin_memory };
+    // The same for an op with one result, which is left in `outcome`. If it is false, the caller
+    // goes on with a stack.
+    template <class... Values> bool record(ingot_outcome &outcome, const Values &...values) const
+    {
+        std::array<ingot_arg, sizeof...(Values)> arguments; // NOLINT(*-member-init): it is large
+        size_t i = 0;
+        const auto add = [&](const auto &value) {
+            arguments[i].count = 0;
+            const bool is_described = describe(value, roles[i], arguments[i]);
+            i++;
+            return is_described;
+        };
+        return !is_verifying() && (add(values) && ...) && offer(arguments, outcome) &&
+               outcome.recorded;
+    }
 
   private:
+    // False after Ctrl-C, when the arguments must be described again: a handler may change them.
+    bool offer(std::span<const ingot_arg> arguments, ingot_outcome &outcome) const;
+
     int id;
     std::vector<Role> roles;
     size_t result_count;
