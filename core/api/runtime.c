@@ -1,10 +1,12 @@
 /* runtime.c: the public functions on the runtime as a whole. */
 #include "base/runtime.h"
+#include "base/recycle.h"
 
 #include "backends/registry.h"
 #include "base/status.h"
 #include "engine/pages.h"
 #include "exec/exec.h"
+#include "ops/memo.h"
 #include "tape/checks.h"
 #include "tape/flush.h"
 #include "tape/pressure.h"
@@ -40,6 +42,8 @@ void ingot_shutdown(void)
         ingot_tape_clear();
         ingot_checks_clear();
         ingot_select_free_scratch();
+        ingot_memo_clear();
+        ingot_recycle_clear();
         ingot_exec_clear();
         ingot_memory_trim();
         ingot_registry_close();

@@ -11,7 +11,7 @@ void ingot_builder_start(ingot_builder *b, const char *name, ingot_arena *arena)
     b->name = name;
     b->arena = arena;
     b->error = NULL;
-    b->declined = false;
+    b->declined = b->depends_on_values = false;
     b->first = b->last = NULL;
     b->created = NULL;
     b->check_count = 0;
@@ -29,6 +29,17 @@ void ingot_builder_fail(ingot_builder *b, ingot_error *error)
         ingot_error_free(error);
     else
         b->error = error;
+}
+
+static ingot_node *add_node(ingot_builder *b, ingot_node *node)
+{
+    if (!node) {
+        ingot_builder_fail(b, ingot_error_no_memory());
+        return NULL;
+    }
+    *(b->last ? &b->last->next : &b->first) = node;
+    b->last = node;
+    return node;
 }
 
 ingot_node *ingot_stage_node(ingot_builder *b, ingot_kind kind, ingot_host_call *call,
@@ -50,14 +61,12 @@ ingot_node *ingot_stage_node(ingot_builder *b, ingot_kind kind, ingot_host_call 
                         .hash = hash};
     for (int d = 0; d < b->rank; d++)
         model.sizes[d] = b->sizes[d];
-    ingot_node *node = ingot_node_new(b->arena, &model, b->param_count, b->axis_count);
-    if (!node) {
-        ingot_builder_fail(b, ingot_error_no_memory());
-        return NULL;
-    }
-    *(b->last ? &b->last->next : &b->first) = node;
-    b->last = node;
-    return node;
+    return add_node(b, ingot_node_new(b->arena, &model, b->param_count, b->axis_count));
+}
+
+ingot_node *ingot_add_copy(ingot_builder *b, const ingot_node *model)
+{
+    return add_node(b, ingot_node_copy(model));
 }
 
 ingot_node *ingot_take_nodes(ingot_builder *b)
@@ -95,6 +104,17 @@ bool ingot_tensor_fits(const ingot_tensor *tensor)
     return tensor->buffer && (uint64_t)ingot_tensor_end(tensor) <= tensor->buffer->bytes;
 }
 
+ingot_buffer *ingot_new_buffer(ingot_builder *b, size_t bytes)
+{
+    ingot_buffer *buffer = NULL;
+    b->error = ingot_buffer_new(b->arena, bytes, &buffer);
+    if (buffer) {
+        buffer->next_created = b->created;
+        b->created = buffer;
+    }
+    return buffer;
+}
+
 ingot_tensor ingot_new_tensor(ingot_builder *b, ingot_dtype dtype, int rank, const int64_t *sizes,
                               const int64_t *strides)
 {
@@ -114,13 +134,8 @@ ingot_tensor ingot_new_tensor(ingot_builder *b, ingot_dtype dtype, int rank, con
     int64_t bytes = ingot_tensor_end(&tensor);
     if (bytes == INT64_MAX)
         ingot_decline(b);
-    if (!ingot_builder_ok(b))
-        return tensor;
-    b->error = ingot_buffer_new(b->arena, (size_t)bytes, &tensor.buffer);
-    if (tensor.buffer) {
-        tensor.buffer->next_created = b->created;
-        b->created = tensor.buffer;
-    }
+    if (ingot_builder_ok(b))
+        tensor.buffer = ingot_new_buffer(b, (size_t)bytes);
     return tensor;
 }
 

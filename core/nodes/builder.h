@@ -33,6 +33,7 @@ typedef struct {
     const char *name;
     ingot_error *error;
     bool declined;
+    bool depends_on_values; /* its nodes would not do for other tensors of the same layouts */
     ingot_node *first, *last;
     ingot_buffer *created; /* the buffers of its new tensors, chained by `next_created` */
     int check_count;
@@ -64,6 +65,10 @@ static inline bool ingot_builder_ok(const ingot_builder *b)
 {
     return !b->error && !b->declined;
 }
+
+/* Both are NULL after a failure. The copy's uses are still on the model's buffers. */
+ingot_buffer *ingot_new_buffer(ingot_builder *b, size_t bytes);
+ingot_node *ingot_add_copy(ingot_builder *b, const ingot_node *model);
 
 /* A tensor on a fresh buffer, for a result or a temporary. NULL `strides` means contiguous. */
 ingot_tensor ingot_new_tensor(ingot_builder *b, ingot_dtype dtype, int rank, const int64_t *sizes,

@@ -1,12 +1,13 @@
 #include "nodes/node.h"
 
 #include "base/error.h"
+#include "base/recycle.h"
 #include "base/runtime.h"
 #include "engine/limit.h"
 
 static void *allocate(ingot_arena *arena, size_t bytes)
 {
-    return arena ? ingot_arena_alloc(arena, 1, bytes) : ingot_alloc(bytes);
+    return arena ? ingot_arena_alloc(arena, 1, bytes) : ingot_recycled_alloc(bytes);
 }
 
 ingot_error *ingot_buffer_new(ingot_arena *arena, size_t bytes, ingot_buffer **out)
@@ -28,7 +29,7 @@ void ingot_buffer_free(ingot_buffer *buffer)
 {
     ingot_memory_release(buffer->memory);
     ingot_error_free(buffer->failure);
-    ingot_free(buffer);
+    ingot_recycle(buffer, sizeof *buffer);
     ingot_rt.stats.live_buffers--;
 }
 
@@ -79,7 +80,8 @@ ingot_node *ingot_node_new(ingot_arena *arena, const ingot_node *model, int para
     size_t axes = (size_t)axis_count * sizeof *model->axes;
     size_t links = (size_t)model->use_count * sizeof *model->links;
     size_t name = model->is_step ? strlen(model->name) + 1 : 0;
-    ingot_node *node = allocate(arena, sizeof *node + instrs + uses + params + axes + links + name);
+    size_t bytes = sizeof *model + instrs + uses + params + axes + links + name;
+    ingot_node *node = allocate(arena, bytes);
     if (!node)
         return NULL;
     *node = *model;
@@ -91,9 +93,30 @@ ingot_node *ingot_node_new(ingot_arena *arena, const ingot_node *model, int para
     node->links = (ingot_link *)tail;
     if (name)
         node->name = memcpy(tail + links, model->name, name);
+    node->block_bytes = bytes;
     node->axis_count = axis_count;
     node->form = form_of(node);
     node->hash = hash_of(node);
+    return node;
+}
+
+static void *moved(const void *array, const ingot_node *from, ingot_node *to)
+{
+    return (char *)to + ((const char *)array - (const char *)from);
+}
+
+ingot_node *ingot_node_copy(const ingot_node *model)
+{
+    ingot_node *node = ingot_recycled_alloc(model->block_bytes);
+    if (!node)
+        return NULL;
+    memcpy(node, model, (size_t)((const char *)model->links - (const char *)model));
+    node->instrs = moved(model->instrs, model, node);
+    node->uses = moved(model->uses, model, node);
+    node->params = moved(model->params, model, node);
+    node->axes = moved(model->axes, model, node);
+    node->links = moved(model->links, model, node);
+    node->next = NULL;
     return node;
 }
 
@@ -103,5 +126,5 @@ void ingot_node_free(ingot_node *node)
         ingot_arena arena = node->call->arena;
         ingot_arena_free(&arena);
     }
-    ingot_free(node);
+    ingot_recycle(node, node->block_bytes);
 }

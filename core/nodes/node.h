@@ -49,6 +49,7 @@ struct ingot_buffer {
 struct ingot_node {
     ingot_kind kind;
     const char *name;
+    size_t block_bytes; /* with its arrays */
     int rank;
     unsigned reduced;
     int64_t sizes[INGOT_MAX_RANK];
@@ -83,6 +84,9 @@ ingot_error *ingot_buffer_new(ingot_arena *arena, size_t bytes, ingot_buffer **o
  * it is a step's. NULL if there is no memory. */
 ingot_node *ingot_node_new(ingot_arena *arena, const ingot_node *model, int param_count,
                            int axis_count);
+
+/* Of a node that has no call and is no step, before it goes on the tape. NULL as above. */
+ingot_node *ingot_node_copy(const ingot_node *model);
 
 void ingot_buffer_free(ingot_buffer *buffer);
 void ingot_node_free(ingot_node *node);

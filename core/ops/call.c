@@ -3,6 +3,7 @@
 
 #include "base/runtime.h"
 #include "nodes/layout.h"
+#include "ops/memo.h"
 #include "ops/promotion.h"
 #include "ops/table.h"
 
@@ -127,8 +128,12 @@ ingot_error *ingot_op_call(int op, const ingot_arg *args, int count, ingot_outco
     ingot_error *err = ingot_check_ready();
     if (!err) {
         ingot_builder_start(&c.builder, overload->name, NULL);
-        if (ingot_require(&c, fits_signature(overload, args, count)))
+        ingot_memo_key key;
+        if (!ingot_memo_recall(&c, count, &key) &&
+            ingot_require(&c, fits_signature(overload, args, count))) {
             c.row->lower(&c);
+            ingot_memo_keep(&c, &key);
+        }
         err = ingot_tape_record(&c.builder, out);
     }
     ingot_unlock();

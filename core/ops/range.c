@@ -151,6 +151,7 @@ void ingot_promise_indices(ingot_call *c, const ingot_tensor *result, int64_t bo
 bool ingot_require_range(ingot_call *c, const ingot_tensor *index, int64_t low, int64_t high,
                          const int64_t *exempt)
 {
+    c->builder.depends_on_values = true;
     int64_t bound = index->dtype == INGOT_I64 ? index->buffer->index_bound : 0;
     if (bound && low <= 0 && bound <= high)
         return ingot_builder_ok(&c->builder);

@@ -250,6 +250,7 @@ ingot_error *ingot_tape_record(ingot_builder *b, ingot_outcome *outcome)
 
 static void *map_now(ingot_builder *b, const ingot_tensor *tensor, ingot_access access)
 {
+    b->depends_on_values = true;
     if (!ingot_tensor_fits(tensor))
         ingot_decline(b);
     if (!ingot_builder_ok(b))

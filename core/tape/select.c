@@ -142,7 +142,7 @@ static void sort_nodes(ingot_batch *batch)
             batch->nodes[count++] = node;
 }
 
-static void assign_slot(ingot_batch *batch, ingot_use *use)
+static void assign_slot(ingot_batch *batch, ingot_use *use, ingot_hash *key)
 {
     ingot_buffer *buffer = use->buffer;
     int64_t offset = use->layout.offset * ingot_dtype_size(use->dtype);
@@ -155,8 +155,10 @@ static void assign_slot(ingot_batch *batch, ingot_use *use)
     }
     buffer->unbatched_uses--;
     use->slot = buffer->slot;
-    ingot_hash_word(&batch->key, (uint64_t)use->slot);
-    ingot_hash_word(&batch->key, (uint64_t)(offset - batch->slots[use->slot].base));
+    offset -= batch->slots[use->slot].base;
+    ingot_hash_word(key, (uint64_t)use->slot << 1 | (offset != 0));
+    if (offset)
+        ingot_hash_word(key, (uint64_t)offset);
 }
 
 static ingot_error *describe(ingot_batch *batch, const ingot_demand *demand)
@@ -169,13 +171,14 @@ static ingot_error *describe(ingot_batch *batch, const ingot_demand *demand)
     if (!batch->slots)
         return ingot_error_no_memory();
 
+    ingot_hash key = {0};
     for (int i = 0; i < batch->node_count; i++) {
         ingot_node *node = batch->nodes[i];
-        ingot_hash_word(&batch->key, node->hash.low);
-        ingot_hash_word(&batch->key, node->hash.high);
+        key.high ^= node->hash.high;
+        ingot_hash_word(&key, node->hash.low);
         for (int u = 0; u < node->use_count; u++)
             if (node->uses[u].buffer)
-                assign_slot(batch, &node->uses[u]);
+                assign_slot(batch, &node->uses[u], &key);
     }
     /* A node that stayed pending would still read the buffer that the host is about to write. */
     bool required = demand->required || demand->readers;
@@ -186,8 +189,9 @@ static ingot_error *describe(ingot_batch *batch, const ingot_demand *demand)
             slot->liveness = required || (buffer == demand->buffer && !demand->is_input)
                                  ? INGOT_REQUIRED
                                  : INGOT_LIVE;
-        ingot_hash_word(&batch->key, slot->bytes << 3 | slot->liveness << 1 | !buffer->memory);
+        ingot_hash_word(&key, slot->bytes << 3 | slot->liveness << 1 | !buffer->memory);
     }
+    batch->key = key;
     return NULL;
 }
 
