@@ -22,6 +22,8 @@ bench: built $(LIMITS)
 	$(IN_VENV) python bench/micro.py $(RECORDED) --limits $(LIMITS) || status=1; \
 	$(IN_VENV) python bench/planning.py || status=1; \
 	$(IN_VENV) python bench/sweep.py || status=1; \
+	$(IN_VENV) python bench/field.py --record $(RECORD) --pairs $(PAIRS) $(FIELD_CASES) \
+		$(foreach venv,APPS_VENV LUDWIG_VENV VENV,--python "$($(venv))/bin/python") || status=1; \
 	$(if $(BENCH_CASES),$(COMPARE) $(BENCH_CASES) --python "$(APPS_VENV)/bin/python" || status=1;) \
 	$(if $(LUDWIG_CASES),$(COMPARE) $(LUDWIG_CASES) --python "$(LUDWIG_VENV)/bin/python" || status=1;) \
 	$(IN_VENV) python bench/summary.py $(RECORD) $(BUILD)/bench/speed.svg && exit $$status
