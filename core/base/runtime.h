@@ -50,6 +50,11 @@ static inline bool ingot_is_deterministic(void)
     return ingot_rt.host.deterministic && ingot_rt.host.deterministic();
 }
 
+static inline unsigned ingot_host_libraries(void)
+{
+    return ingot_rt.host.libraries ? ingot_rt.host.libraries() : 0;
+}
+
 static inline bool ingot_debugging(unsigned topics)
 {
     return (ingot_rt.settings.debug & topics) != 0;

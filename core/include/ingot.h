@@ -239,12 +239,14 @@ typedef struct {
     ingot_matrices out, a, b;
 } ingot_gemm;
 
-/* What a host's float32 products and convolutions run on, at full precision. */
+/* What a host's products and convolutions run on. */
 enum {
     INGOT_HOST_MKL = 1,
     INGOT_HOST_ACCELERATE = 2,
     INGOT_HOST_OTHER_BLAS = 4,
-    INGOT_HOST_ONEDNN = 8, /* for convolutions, which are otherwise products of patches */
+    INGOT_HOST_ONEDNN = 8,     /* for convolutions, which are otherwise products of patches */
+    INGOT_HOST_F16_UNITS = 16, /* its products use instructions for that type */
+    INGOT_HOST_BF16_UNITS = 32,
 };
 
 typedef struct {

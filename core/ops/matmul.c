@@ -1,5 +1,6 @@
 /* matmul.c: products of matrices and vectors, with or without an added term. */
 #include "base/numeric.h"
+#include "base/runtime.h"
 #include "ops/access.h"
 
 /* Every product is seen as [batch, m, k] by [batch, k, n]. */
@@ -157,6 +158,16 @@ static void record_added_product(ingot_call *c, product p, ingot_tensor term, in
     ingot_close(c);
 }
 
+/* Only the host's whole op rounds once and still uses the processor's units for half types. */
+static bool is_better_on_host(const ingot_call *c, const product *p)
+{
+    enum { FEWEST_MULTIPLY_ADDS = 1 << 20 };
+    unsigned units = c->dtype == INGOT_F16 ? INGOT_HOST_F16_UNITS : INGOT_HOST_BF16_UNITS;
+    return ingot_is_half(c->dtype) && c->form == INGOT_FUNCTIONAL && !is_plain_loop(p) &&
+           (double)ingot_numel(&p->meta) * (double)p->x.sizes[COLUMNS] >= FEWEST_MULTIPLY_ADDS &&
+           (ingot_host_libraries() & units) && !ingot_is_gpu_open();
+}
+
 static void lower_added_product(ingot_call *c)
 {
     unsigned lacking = (unsigned)c->row->variant;
@@ -170,7 +181,10 @@ static void lower_added_product(ingot_call *c)
                               ingot_real(c, ALPHA) != 0))
         return;
     ingot_tensor out = ingot_output(c, &meta);
-
+    if (is_better_on_host(c, &p)) {
+        ingot_record_call(c, INGOT_KIND_HOST_OP, NULL, 0);
+        return;
+    }
     ingot_tensor terms = ingot_expand(term, &meta);
     record_added_product(c, p, ingot_unsqueeze(&terms, lacking), ingot_unsqueeze(&out, lacking));
 }

@@ -260,6 +260,11 @@ static void *map_now(ingot_builder *b, const ingot_tensor *tensor, ingot_access 
     return b->error ? NULL : (char *)data + tensor->offset * ingot_dtype_size(tensor->dtype);
 }
 
+bool ingot_is_gpu_open(void)
+{
+    return ingot_exec_gpu() != NULL;
+}
+
 bool ingot_peek_may_wait(const ingot_tensor *tensor)
 {
     return ingot_exec_gpu() && !ingot_rt.settings.sync && !ingot_is_light(tensor->buffer);

@@ -14,7 +14,9 @@ ingot_error *ingot_tape_record(ingot_builder *b, ingot_outcome *outcome);
  * NULL after a failure. It does not see this builder's own nodes. For checking indices. */
 const void *ingot_peek(ingot_builder *b, const ingot_tensor *tensor);
 
-/* Whether that could make the host wait for a GPU, where INGOT_SYNC does not do so anyway. */
+bool ingot_is_gpu_open(void);
+
+/* Whether a peek could make the host wait for a GPU, where INGOT_SYNC does not do so anyway. */
 bool ingot_peek_may_wait(const ingot_tensor *tensor);
 
 /* The memory of a tensor from ingot_new_tensor, for the lowering to fill. NULL after a failure. */

@@ -74,3 +74,12 @@ def test_many_small_pieces_are_joined_as_they_were(device, dim):
         return [joined, torch.cat(pieces, dim), torch.stack([x[:1, :1, :1] for x in pieces[1:]])]
 
     assert_matches_cpu(run, device, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_large_half_addmm_rounds_once_wherever_it_runs(device, dtype):
+    """The sums are whole numbers that the type cannot hold, until the term cancels most of them."""
+    x, y = (integers(3, 130, 130, key=key).to(dtype) + 7 for key in range(2))
+    term = torch.full((130,), -8192.0, dtype=dtype)
+    result = torch.addmm(*(put(t, device) for t in (term, x, y.T))).cpu()
+    assert_same(result, torch.addmm(term.double(), x.double(), y.T.double()).to(dtype))

@@ -253,7 +253,10 @@ unsigned libraries()
     const unsigned blas = at::hasMKL() ? INGOT_HOST_MKL : INGOT_HOST_OTHER_BLAS;
 #endif
     const bool has_onednn = at::hasMKLDNN() && at::globalContext().userEnabledMkldnn();
-    return blas | (has_onednn ? INGOT_HOST_ONEDNN : 0);
+    if (!has_onednn)
+        return blas;
+    return blas | INGOT_HOST_ONEDNN | (is_better_widened(c10::kHalf) ? 0 : INGOT_HOST_F16_UNITS) |
+           (is_better_widened(c10::kBFloat16) ? 0 : INGOT_HOST_BF16_UNITS);
 }
 
 // A forked child would wait for ever for the threads of GNU OpenMP's pool, as soon as it ran work
@@ -272,6 +275,7 @@ void end_thread_pool_before_forks()
 ingot_host pytorch_host()
 {
     end_thread_pool_before_forks();
+    libraries(); // its first call runs ops, which a dispatch mode must not see under the lock
     return {
         .parallel_for = parallel_for,
         .thread_count = at::get_num_threads,

@@ -5,6 +5,8 @@
 #include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
+#include <memory>
+#include <sys/mman.h>
 #include <utility>
 
 namespace ingot
@@ -14,9 +16,20 @@ namespace
 
 constexpr size_t smallest_checked_bytes = 1 << 20;
 constexpr size_t smallest_noted_bytes = 32 << 10;
+constexpr size_t smallest_fresh_bytes = 32 << 20; // malloc maps so large a block anew each time
 
 thread_local bool limit_enforced = false;
 thread_local ResultLoans *lender = nullptr;
+
+// As ingot's own pool does, since most of such a kernel's time would go into page faults.
+void ask_for_huge_pages([[maybe_unused]] void *data, [[maybe_unused]] size_t bytes)
+{
+#ifdef MADV_HUGEPAGE
+    constexpr size_t huge_page = 2 << 20;
+    if (std::align(huge_page, huge_page, data, bytes))
+        madvise(data, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+#endif
+}
 
 // The memory itself still comes from the allocator that was there before.
 struct LimitedAllocator final : c10::Allocator {
@@ -28,7 +41,10 @@ struct LimitedAllocator final : c10::Allocator {
             check(ingot_expect_allocation(bytes));
         else if (bytes >= smallest_noted_bytes)
             ingot_expect_host_copy(bytes);
-        return inner->allocate(bytes);
+        c10::DataPtr data = inner->allocate(bytes);
+        if (bytes >= smallest_fresh_bytes && limit_enforced)
+            ask_for_huge_pages(data.get(), bytes);
+        return data;
     }
 
     bool is_simple_data_ptr(const c10::DataPtr &data) const override

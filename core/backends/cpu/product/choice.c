@@ -15,11 +15,6 @@ enum {
     FEWEST_CHANNELS = 4,
 };
 
-static unsigned host_libraries(void)
-{
-    return ingot_rt.host.libraries ? ingot_rt.host.libraries() : 0;
-}
-
 /* MKL uses AVX-512 on Intel's processors only. */
 static bool is_mkl_held_back(unsigned libraries)
 {
@@ -36,7 +31,7 @@ bool ingot_cpu_has_better_product(const ingot_gemm *gemm)
 {
     if (gemm->dtype != INGOT_F32 || !ingot_rt.host.gemm)
         return gemm->dtype == INGOT_F32;
-    unsigned libraries = host_libraries();
+    unsigned libraries = ingot_host_libraries();
     double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
     if (work <= SMALL_PRODUCT)
         return libraries != 0;
@@ -50,7 +45,7 @@ bool ingot_cpu_has_better_convolution(const ingot_routine *routine)
 {
     if (routine->kind != INGOT_KIND_CONVOLUTION && routine->kind != INGOT_KIND_CONVOLUTION_BACKWARD)
         return false;
-    unsigned libraries = host_libraries();
+    unsigned libraries = ingot_host_libraries();
     if (routine->dtype != INGOT_F32 || !libraries)
         return false;
     const ingot_convolution *conv = routine->call->details;
