@@ -11,8 +11,9 @@ pytestmark = pytest.mark.usefixtures("without_onednn")
 
 
 @pytest.fixture
-def without_onednn(monkeypatch):
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+def without_onednn():
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        yield
 
 
 def host_calls():
