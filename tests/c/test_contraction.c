@@ -168,6 +168,6 @@ int main(void)
             try_one(isas[i], round % 5 == 0);
         threads_do_not_change_the_bits(isas[i]);
     }
-    ingot_cpu_trim_scratch(0);
+    ingot_cpu_free_scratch();
     return 0;
 }

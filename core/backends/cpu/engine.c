@@ -200,7 +200,7 @@ static void close_engine(ingot_engine *engine)
 {
     (void)engine;
     ingot_compiler_stop();
-    ingot_cpu_trim_scratch(0);
+    ingot_cpu_free_scratch();
 }
 
 ingot_engine *ingot_cpu_open(void)

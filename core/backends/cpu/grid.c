@@ -218,6 +218,7 @@ ingot_error *ingot_grid_run(const ingot_cpu_code *code, const ingot_launch *laun
     if (!g.scratch)
         return ingot_error_no_memory();
     ingot_parallel_for(threads, run_worker, &g);
-    ingot_cpu_trim_scratch(MAX_IDLE_SCRATCH);
+    if (threads * g.scratch_bytes > MAX_IDLE_SCRATCH)
+        ingot_cpu_free_scratch();
     return NULL;
 }

@@ -17,10 +17,8 @@ void *ingot_cpu_scratch(size_t bytes)
     return scratch;
 }
 
-void ingot_cpu_trim_scratch(size_t bytes)
+void ingot_cpu_free_scratch(void)
 {
-    if (capacity <= bytes)
-        return;
     ingot_free(scratch);
     scratch = NULL;
     capacity = 0;

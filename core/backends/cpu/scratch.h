@@ -6,8 +6,6 @@
 
 /* Aligned for any cache line, and good until the next call. NULL if there is no memory. */
 void *ingot_cpu_scratch(size_t bytes);
-
-/* Frees it if it is larger than `bytes`. */
-void ingot_cpu_trim_scratch(size_t bytes);
+void ingot_cpu_free_scratch(void);
 
 #endif
