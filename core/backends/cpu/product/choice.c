@@ -9,7 +9,6 @@
 #include "base/runtime.h"
 
 enum {
-    SMALL_PRODUCT = 1 << 14, /* multiply-adds, which take less time than a call of the host's */
     LONG_SIDE = 128,
     FEWEST_VECTORS = 5,
     FEWEST_CHANNELS = 4,
@@ -31,12 +30,8 @@ bool ingot_cpu_has_better_product(const ingot_gemm *gemm)
 {
     if (gemm->dtype != INGOT_F32 || !ingot_rt.host.gemm)
         return gemm->dtype == INGOT_F32;
-    unsigned libraries = ingot_host_libraries();
-    double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
-    if (work <= SMALL_PRODUCT)
-        return libraries != 0;
     int64_t side = gemm->batch > 1 ? LONG_SIDE / 4 : LONG_SIDE;
-    return is_mkl_held_back(libraries) && gemm->k >= side &&
+    return is_mkl_held_back(ingot_host_libraries()) && gemm->k >= side &&
            ingot_greatest(gemm->m, gemm->n) >= side &&
            ingot_least(gemm->m, gemm->n) >= FEWEST_VECTORS;
 }
