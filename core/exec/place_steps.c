@@ -15,6 +15,8 @@
 enum { CPU, GPU, SIDES };
 
 static const double clear_win = 0.8;
+/* A wait inside a plan also stops the host from running ahead, which no price shows. */
+static const double worth_mixing = 0.9;
 
 typedef struct {
     double seconds[SIDES]; /* INFINITY where it cannot run */
@@ -182,8 +184,9 @@ static void choose(const placer *p, const ingot_cached_plan *cached)
     keep_to_side(p, GPU, on_gpu);
     double all_gpu = path_seconds(p, on_gpu);
     find_cheapest_path(p, on_gpu);
-    if (path_seconds(p, on_gpu) >= fmin(all_gpu, to_beat))
-        keep_to_side(p, all_gpu < to_beat ? GPU : CPU, on_gpu);
+    bool gpu_wins = all_gpu < to_beat;
+    if (path_seconds(p, on_gpu) >= (gpu_wins ? worth_mixing * all_gpu : to_beat))
+        keep_to_side(p, gpu_wins ? GPU : CPU, on_gpu);
 }
 
 /* Counts this plan for each memory, and hashes all that `choose` learns from the batch. */
