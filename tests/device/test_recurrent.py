@@ -158,6 +158,15 @@ def test_gradients_do_not_depend_on_how_tensors_are_kept(device, kind, call):
     assert_matches_cpu(lambda dev: trained(start, noise(2, 4, 3), dev, call), device, **CLOSE)
 
 
+@EACH_KIND
+def test_an_input_stored_by_columns_gets_a_gradient_laid_out_as_on_stock(device, kind):
+    def strides(dev):
+        x = noise(4, 6).to(dev).T.requires_grad_()
+        return torch.autograd.grad(make(kind, 4, 3).to(dev)(x)[0].sum(), x)[0].stride()
+
+    assert strides(device) == strides(CPU)
+
+
 def test_the_arguments_of_a_frozen_layer_may_change_in_place(device):
     start = make("gru", 5, 5).requires_grad_(False)
 

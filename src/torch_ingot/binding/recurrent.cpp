@@ -75,7 +75,7 @@ class StackedCall
             recurrence.batch_sizes.assign(counts.const_data_ptr<int64_t>(),
                                           counts.const_data_ptr<int64_t>() + counts.numel());
         }
-        at::Tensor rows = own(by_step).flatten(0, -2);
+        at::Tensor rows = own(with_stock_gradient_layout(by_step)).flatten(0, -2);
         std::vector<std::vector<at::Tensor>> last_states(states.size());
         for (int64_t layer = 0; layer < layers; layer++) {
             std::vector<at::Tensor> outputs;
@@ -114,6 +114,19 @@ class StackedCall
         const bool is_saved =
             needs_gradient(input) || needs_gradient(states) || needs_gradient(weights);
         return is_saved ? tensor.clone(c10::MemoryFormat::Contiguous) : tensor;
+    }
+
+    // Stock multiplies the input as one matrix, unless oneDNN runs the layer. If that is stored by
+    // columns, so is its gradient, which as_strided's derivative also gives.
+    [[nodiscard]] at::Tensor with_stock_gradient_layout(const at::Tensor &by_step) const
+    {
+        const bool is_by_columns =
+            !by_step.is_contiguous() && by_step.movedim(-1, 0).is_contiguous();
+        if (!is_by_columns || !needs_gradient(by_step) ||
+            (cell == INGOT_CELL_LSTM && !is_packed &&
+             has_host_lstm(arguments_of(0, by_step.flatten(0, -2)), true)))
+            return by_step;
+        return by_step.as_strided(by_step.sizes(), by_step.strides());
     }
 
     [[nodiscard]] std::vector<ingot_rnn_role> weight_roles() const
