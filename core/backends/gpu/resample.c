@@ -91,6 +91,9 @@ static void print_body(ingot_printer *p)
     int source = variant->operand_count - 1;
     bool is_wide = variant->schedule & WIDE_SCALES;
     ingot_print_element(p);
+    /* The method is a constant here, and Oclgrind warns of that whatever the options. */
+    ingot_text_add(&p->definitions,
+                   "#pragma clang diagnostic ignored \"-Wconstant-logical-operand\"\n");
     ingot_text_add(
         &p->definitions,
         "typedef %s coordinate;\ntypedef %s real;\ntypedef const GLOBAL uchar *source_memory;\n"
