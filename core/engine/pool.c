@@ -56,8 +56,8 @@ static bool is_busy(const ingot_memory *block)
 static bool must_hold(const ingot_memory *block)
 {
     ingot_engine *gpu = block->device;
-    return gpu && (block->release ? is_busy(block)
-                                  : gpu->vtable->device->needs_value(gpu, block, false));
+    return gpu &&
+           (block->release ? is_busy(block) : gpu->vtable->device->needs_value(gpu, block, false));
 }
 
 static void hold(ingot_memory *block)
@@ -176,7 +176,8 @@ void ingot_pool_trim_to(int64_t bytes, bool waits)
                 ingot_pool_destroy(remove_block(block));
         }
     }
-    ingot_engine *gpu = waits && ingot_rt.stats.bytes_reserved > bytes ? ingot_pool_busy_gpu() : NULL;
+    ingot_engine *gpu =
+        waits && ingot_rt.stats.bytes_reserved > bytes ? ingot_pool_busy_gpu() : NULL;
     if (gpu) {
         gpu->vtable->device->catch_up(gpu);
         ingot_pool_trim_to(bytes, true);

@@ -1,8 +1,8 @@
 /* pool.h: free blocks that are kept for reuse, since new pages are slow to touch. For memory.c.
  * It keeps the count of reserved bytes.
  *
- * A block is held back while a GPU needs its contents. One that a GPU merely has yet to finish with is
- * busy: it can serve that GPU's next job, but would make anything else wait. */
+ * A block is held back while a GPU needs its contents. One that a GPU merely has yet to finish with
+ * is busy: it can serve that GPU's next job, but would make anything else wait. */
 #ifndef INGOT_POOL_H
 #define INGOT_POOL_H
 

@@ -19,7 +19,8 @@ static uint64_t needed(ingot_engine *gpu, const ingot_launch *launch, uint64_t b
 {
     uint64_t found = 0;
     for (; bindings; bindings &= bindings - 1)
-        if (gpu->vtable->device->needs_value(gpu, launch->memories[__builtin_ctzll(bindings)], read))
+        if (gpu->vtable->device->needs_value(gpu, launch->memories[__builtin_ctzll(bindings)],
+                                             read))
             found |= bindings & -bindings;
     return found;
 }

@@ -138,7 +138,7 @@ ingot_location ingot_residence_locate(const ingot_memory *memory)
     return (ingot_location){.on_host = !residence->host_is_stale,
                             .on_device = !residence->device_is_stale,
                             .in_use = residence->last_write > queue->finished,
-.is_busy = !queue->lost && last_need(residence) > queue->finished};
+                            .is_busy = !queue->lost && last_need(residence) > queue->finished};
 }
 
 static ingot_error *allocate(ingot_queue *queue, ingot_memory *memory, ingot_residence *residence)

@@ -58,8 +58,8 @@ c10::Storage borrow_storage(const c10::StorageImpl &storage, ingot_access access
     if (buffer)
         ingot_buffer_retain(buffer);
     return {c10::Storage::use_byte_size_t(), storage.nbytes(),
-            c10::DataPtr(mapping.bytes, buffer, release_borrowed, c10::kCPU), c10::GetCPUAllocator(),
-            storage.resizable()};
+            c10::DataPtr(mapping.bytes, buffer, release_borrowed, c10::kCPU),
+            c10::GetCPUAllocator(), storage.resizable()};
 }
 
 at::Tensor HostViews::view_strided(const at::Tensor &tensor, ingot_access access)
