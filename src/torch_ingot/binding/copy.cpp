@@ -129,9 +129,12 @@ c10::Scalar read_scalar(const at::Tensor &self)
     note_element_read();
     const auto dtype = dtype_of(self.scalar_type());
     const size_t offset = self.storage_offset() * self.itemsize();
-    if (!dtype || self.numel() == 0 || offset + self.itemsize() > self.storage().nbytes())
+    const bool is_there = self.numel() > 0 && offset + self.itemsize() <= self.storage().nbytes();
+    const Mapping mapping =
+        dtype && is_there ? map_storage(storage_of(self), INGOT_READ) : Mapping{};
+    if (!dtype || !mapping.bytes)
         return HostViews().to_host(self, INGOT_READ).item();
-    return load_scalar(map_storage(storage_of(self), INGOT_READ).bytes + offset, *dtype);
+    return load_scalar(mapping.bytes + offset, *dtype);
 }
 
 } // namespace

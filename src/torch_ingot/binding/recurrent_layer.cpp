@@ -159,7 +159,7 @@ void differentiate_on_host(LayerCall &call, unsigned wanted)
             call.gradients[role] = found[next++];
 }
 
-struct Declined {};
+struct Declined : std::exception {};
 
 } // namespace
 
@@ -189,7 +189,9 @@ struct RecurrentLayer : internals::Function<RecurrentLayer> {
     {
         const auto layer = context->saved_data["layer"].toIntVector();
         LayerCall call{.recurrence = {static_cast<ingot_cell>(layer[0]), layer[1] != 0, layer[2],
-                                      context->saved_data["batch_sizes"].toIntVector()}};
+                                      context->saved_data["batch_sizes"].toIntVector()},
+                       .values = {},
+                       .gradients = {}};
         std::ranges::copy(context->get_saved_variables(), call.values.begin());
         std::ranges::copy(of_results, call.gradients.begin() + INGOT_RNN_OUTPUT);
         call.has_host_kernel = call.values[INGOT_RNN_OUTPUT].defined();
