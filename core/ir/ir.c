@@ -50,7 +50,7 @@ int ingot_ir_analyse(const ingot_ir *ir, ingot_dependence *out)
 
 unsigned ingot_ir_index_dims(const ingot_ir *ir)
 {
-    ingot_dependence dependence[INGOT_MAX_INSTRS];
+    ingot_dependence dependence[INGOT_MAX_INSTRS] = {0};
     ingot_ir_analyse(ir, dependence);
     unsigned dims = 0;
     for (int i = 0; i < ir->instr_count; i++)

@@ -24,7 +24,7 @@ static void submit(ingot_stream *s, const ingot_job *job)
     ingot_answer answer = INGOT_UNABLE;
     if (s->runs)
         s->builder.error = vtable->submit(s->engine, job, &answer);
-    else
+    else if (vtable->device)
         answer = vtable->device->prepare(s->engine, job);
     s->launches++;
     if (answer == INGOT_TAKEN)

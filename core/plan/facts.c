@@ -36,7 +36,7 @@ void ingot_facts_free(void)
 
 static ingot_fact_word *append(int count)
 {
-    if (facts.count + count > facts.capacity) {
+    if (!facts.words || facts.count + count > facts.capacity) {
         int capacity = 2 * facts.capacity + RECENT;
         ingot_fact_word *words = ingot_realloc(facts.words, (size_t)capacity * sizeof *words);
         facts.is_incomplete |= !words;

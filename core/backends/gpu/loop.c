@@ -119,8 +119,9 @@ static bool find_family(const ingot_gpu_facts *facts, const ingot_job *job,
     ingot_variant tried = *variant;
     ingot_grid grids[sizeof spreads / sizeof *spreads];
     *out = (ingot_family){.traits = kernel->ir.along | kernel->uses_f64 << 1};
-    for (; tried.spread < sizeof spreads / sizeof *spreads; tried.spread++) {
-        ingot_grid grid = grids[tried.spread] = choose_grid(facts, job, &tried);
+    for (size_t s = 0; s < sizeof spreads / sizeof *spreads; s++) {
+        tried.spread = (uint8_t)s;
+        ingot_grid grid = grids[s] = choose_grid(facts, job, &tried);
         int same = 0;
         while (grids[same].groups != grid.groups || grids[same].lane_bits != grid.lane_bits)
             same++;

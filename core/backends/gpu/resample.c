@@ -253,7 +253,7 @@ static ingot_answer rewrite(ingot_engine *gpu, const ingot_job *job, bool runs)
                                    .result_dtype = dtype,
                                    .sizes = (const int64_t *)&sizes,
                                    .operand_count = results + 1,
-                                   .results = (1U << results) - 1,
+                                   .results = whole->results >> (whole->operand_count - results),
                                    .memories = memories,
                                    .layouts = layouts};
     return ingot_gpu_offer(gpu, &(ingot_job){.routine = &routine}, runs);

@@ -165,7 +165,7 @@ static ingot_answer rewrite(ingot_engine *gpu, const ingot_job *job, bool runs)
                              .result_dtype = dtype,
                              .sizes = (const int64_t *)&s,
                              .operand_count = whole->operand_count,
-                             .results = (1U << input) - 1,
+                             .results = whole->results >> 1,
                              .memories = memories,
                              .layouts = layouts};
     if (ingot_scan_spans(&s) > 1) {
