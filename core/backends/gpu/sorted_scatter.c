@@ -43,8 +43,8 @@ static ingot_scatter_sizes describe(const ingot_ir *ir, const int64_t *sizes, in
         .span = span, .length = ingot_volume(ir->rank, sizes, ingot_ir_reduced(ir)), .keys = 1};
     s.threads =
         ingot_volume(ir->rank, sizes, ~ingot_ir_reduced(ir)) * ingot_divide_up(s.length, span);
-    for (int d = (int)ingot_least(ir->rank, INGOT_MAX_RANK) - 1; d >= 0; d--) {
-        if (dims >> d & 1) {
+    for (int d = INGOT_MAX_RANK - 1; d >= 0; d--) {
+        if (d < ir->rank && (dims >> d & 1)) {
             s.strides[d] = s.keys;
             s.keys *= sizes[d];
         }
