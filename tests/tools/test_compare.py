@@ -45,7 +45,8 @@ INSISTENT = """
 AWKWARD = """
     import os, subprocess, sys, time
     side = "ingot" if '"ingot"' in os.environ["TORCH_INGOT_COMPARE"] else "stock"
-    print(sys.stdin.readline(), len(sys.stdin.read(100000)))
+    # In one piece, since the other stream may be shown between two.
+    sys.stdout.write(f"{sys.stdin.readline()} {len(sys.stdin.read(100000))}\\n")
     for step in range(3 if side == "stock" else 9):
         print(f"\\r\\x1b[1m{side} {step}", end="", file=sys.stderr)
     print(f"\\r100%| 9/9 [00:0{len(side)}<00:00, {os.getpid()}.5it/s]", file=sys.stderr)
