@@ -16,7 +16,7 @@ namespace
 
 constexpr size_t smallest_checked_bytes = 1 << 20;
 constexpr size_t smallest_noted_bytes = 32 << 10;
-constexpr size_t smallest_fresh_bytes = 32 << 20; // malloc maps so large a block anew each time
+constexpr size_t smallest_fresh_bytes = 16 << 20; // malloc seldom keeps the pages of such a block
 
 thread_local bool limit_enforced = false;
 thread_local ResultLoans *lender = nullptr;
