@@ -156,6 +156,10 @@ static void loops_are_tuned(void)
     ingot_budget_for_tuning = (ingot_tuning_budget){.share = 1, .clock = groups_so_far};
     int64_t builds = calls.builds;
     CHECK(groups_of(map_in_place) == usual[0] && !ingot_tuner_is_busy(&gpu()->engine));
+    /* A class that runs once and never again is not waited for. */
+    groups_of(map);
+    CHECK(ingot_tuner_is_busy(&gpu()->engine));
+    CHECK(!ingot_tuner_is_busy(&gpu()->engine));
     run_until_tuned(map);
     run_until_tuned(row_sums);
     for (int s = 0; s < 3; s++) {

@@ -30,7 +30,7 @@ struct ingot_job_class {
     ingot_hash key;
     standing standing;
     double work;   /* since the last race */
-    bool may_race; /* some job of it could */
+    bool may_race; /* some job of it could, since ingot_tuner_is_busy was asked */
     ingot_job_class *next;
 };
 
@@ -204,12 +204,14 @@ ingot_tuning ingot_tune(ingot_gpu *gpu, const ingot_job *job, bool runs, ingot_v
     return apply(gpu, job, own->standing, family.usual, variant);
 }
 
-bool ingot_tuner_is_busy(const ingot_engine *gpu)
+bool ingot_tuner_is_busy(ingot_engine *gpu)
 {
-    const ingot_job_class *own = ((const ingot_gpu *)gpu)->tuner.classes;
-    while (own && !(own->may_race && own->standing.untried))
-        own = own->next;
-    return own != NULL;
+    bool is_busy = false;
+    for (ingot_job_class *own = ((ingot_gpu *)gpu)->tuner.classes; own; own = own->next) {
+        is_busy |= own->may_race && own->standing.untried;
+        own->may_race = false;
+    }
+    return is_busy;
 }
 
 void ingot_tuner_close(ingot_tuner *tuner)

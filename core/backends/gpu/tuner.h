@@ -38,8 +38,8 @@ typedef enum {
  * may first hold a race, which writes the job's results. */
 ingot_tuning ingot_tune(ingot_gpu *gpu, const ingot_job *job, bool runs, ingot_variant *variant);
 
-/* Whether some class that it has seen has schedules left to try. */
-bool ingot_tuner_is_busy(const ingot_engine *gpu);
+/* Whether some class that has run since the last call has schedules left to try. */
+bool ingot_tuner_is_busy(ingot_engine *gpu);
 
 void ingot_tuner_close(ingot_tuner *tuner);
 
