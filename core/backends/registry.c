@@ -9,6 +9,7 @@
 #include "base/cache.h"
 #include "base/error.h"
 #include "base/runtime.h"
+#include "base/threads.h"
 #include "engine/limit.h"
 #include "engine/rates.h"
 
@@ -101,7 +102,7 @@ static ingot_error *get_cpu_rates(ingot_rates *rates)
     uname(&system);
     ingot_hash key = {0};
     ingot_hash_string(&key, system.nodename);
-    ingot_hash_word(&key, ingot_rt.host.thread_count ? (uint64_t)ingot_rt.host.thread_count() : 0);
+    ingot_hash_word(&key, (uint64_t)ingot_thread_count());
     ingot_hash_word(&key, ingot_rt.host.gemm != NULL);
     if (ingot_cache_get("rates", key, rates, sizeof *rates))
         return NULL;

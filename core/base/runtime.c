@@ -97,14 +97,6 @@ ingot_error *ingot_check_ready(void)
     return ingot_rt.ready ? NULL : ingot_error_new(INGOT_ERROR_VALUE, "call ingot_init first");
 }
 
-void ingot_parallel_for(int64_t count, void (*body)(void *, int64_t, int64_t), void *context)
-{
-    if (count > 1 && ingot_rt.host.parallel_for)
-        ingot_rt.host.parallel_for(count, body, context);
-    else
-        body(context, 0, count);
-}
-
 void ingot_warn(const char *format, ...)
 {
     char message[2048];

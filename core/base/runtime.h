@@ -29,9 +29,6 @@ void ingot_watch_forks(void);
 /* An error unless ingot_init has succeeded. */
 ingot_error *ingot_check_ready(void);
 
-/* Calls body(context, begin, end) over [0, count), on the host's threads if it provides them. */
-void ingot_parallel_for(int64_t count, void (*body)(void *, int64_t, int64_t), void *context);
-
 void ingot_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 double ingot_seconds(void); /* monotonic */
 

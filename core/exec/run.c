@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/numeric.h"
 #include "base/runtime.h"
+#include "base/threads.h"
 #include "exec/place.h"
 #include "exec/rename.h"
 #include "exec/replay.h"
@@ -124,10 +125,9 @@ static int choose_slices(const ingot_step *step, double slices, int64_t *length)
     for (int d = 1; d < kept && (double)step->sizes[dim] < slices; d++)
         dim = step->sizes[d] > step->sizes[dim] ? d : dim;
     /* A row is never shared, so every thread needs one. */
-    int64_t threads = ingot_rt.host.thread_count ? ingot_rt.host.thread_count() : 1;
     int64_t others = ingot_volume(kept, step->sizes, ~(1U << dim));
     bool is_lane = dim == kept - 1 && (!step->kernel->ir.along || kept == step->rank);
-    int64_t unit = is_lane ? SLICE_ALIGNMENT : ingot_divide_up(ingot_greatest(threads, 1), others);
+    int64_t unit = is_lane ? SLICE_ALIGNMENT : ingot_divide_up(ingot_thread_count(), others);
     *length = unit * (int64_t)ceil((double)step->sizes[dim] / slices / (double)unit);
     return dim;
 }

@@ -2,7 +2,7 @@
  * the mask is computed at once and scanned here, a stretch at a time, since most masks are sparse.
  */
 #include "base/numeric.h"
-#include "base/runtime.h"
+#include "base/threads.h"
 #include "ops/op.h"
 
 enum { STRETCH = 64, SMALLEST_PIECE = 1 << 18, MAX_PIECES = 64 };

@@ -1,18 +1,16 @@
 #include "backends/cpu/grid.h"
 
-#include <stdatomic.h>
-
 #include "backends/cpu/scratch.h"
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/numeric.h"
-#include "base/runtime.h"
+#include "base/threads.h"
 
 /* Work is counted as points times the cost of one. */
 enum {
     BLOCK_WORK = 1 << 17,  /* small enough for a block's inputs to stay in cache */
     THREAD_WORK = 1 << 17, /* worth waking a thread for */
-    TURNS = 8,             /* how often each thread comes back for more blocks */
+    FEW_BLOCKS = 8, /* for each thread: with more, an odd one matters little */
     LINE = 128,
     FIRST_LEVEL_SHARE = 16 << 10, /* bytes that can be counted on to stay in the nearest cache */
     CACHE_WAYS = 8,
@@ -29,15 +27,14 @@ typedef struct {
     const ingot_cpu_code *code;
     const ingot_launch *launch;
     char *memory[INGOT_MAX_OPERANDS];
-    /* Blocks are numbered by lane chunk, outer chunk, then the other kept dimensions. Those change
-     * fastest, so that what they broadcast is used again while it is in cache. */
     int other_rank;
     int64_t outer_size, lane_size;
-    int64_t outer_chunk, lane_chunk, outer_chunks;
-    int64_t block_count, blocks_in_a_turn;
+    int64_t outer_chunk, lane_chunk, outer_chunks, lane_chunks;
+    bool shares_rows; /* a large operand is broadcast along the other dimensions */
+    bool shares_lanes; /* the next row wants the same cache lines */
+    int64_t block_count;
     int64_t spill_bytes, scratch_bytes;
     char *scratch;
-    _Atomic int64_t next_block;
 } grid;
 
 static int64_t round_up(int64_t value, int64_t unit)
@@ -66,8 +63,17 @@ static void interpret(const grid *g, ingot_block block, int64_t *origins)
     g->code->isa->interpret(g->code->program, &block);
 }
 
-static void run_block(const grid *g, int64_t number, char *own_scratch)
+static int64_t next_digit(int64_t *number, int64_t base)
 {
+    int64_t digit = *number % base;
+    *number /= base;
+    return digit;
+}
+
+/* Blocks are numbered in the order of memory, unless another order finds more in the cache. */
+static void run_block(void *context, int64_t number, int64_t worker)
+{
+    const grid *g = context;
     const ingot_launch *launch = g->launch;
     const ingot_schedule *schedule = g->code->program->schedule;
     int64_t origins[INGOT_MAX_OPERANDS];
@@ -76,12 +82,16 @@ static void run_block(const grid *g, int64_t number, char *own_scratch)
     int64_t first_outer = 0;
     int64_t first_lane = 0;
     if (number) {
-        for (int d = g->other_rank - 1; d >= 0; d--) {
-            move(g, origins, d, number % launch->sizes[d]);
-            number /= launch->sizes[d];
-        }
-        first_outer = number % g->outer_chunks * g->outer_chunk;
-        first_lane = number / g->outer_chunks * g->lane_chunk;
+        if (!g->shares_lanes)
+            first_lane = next_digit(&number, g->lane_chunks) * g->lane_chunk;
+        if (!g->shares_rows)
+            first_outer = next_digit(&number, g->outer_chunks) * g->outer_chunk;
+        for (int d = g->other_rank - 1; d >= 0; d--)
+            move(g, origins, d, next_digit(&number, launch->sizes[d]));
+        if (g->shares_rows)
+            first_outer = next_digit(&number, g->outer_chunks) * g->outer_chunk;
+        if (g->shares_lanes)
+            first_lane = number * g->lane_chunk;
         move(g, origins, schedule->outer, first_outer);
         move(g, origins, schedule->lane, first_lane);
     }
@@ -94,7 +104,7 @@ static void run_block(const grid *g, int64_t number, char *own_scratch)
                                .outer_count =
                                    ingot_least(g->outer_chunk, g->outer_size - first_outer),
                                .lane_count = ingot_least(g->lane_chunk, g->lane_size - first_lane),
-                               .scratch = own_scratch,
+                               .scratch = g->scratch + worker * g->scratch_bytes,
                                .spill_bytes = g->spill_bytes};
     ingot_compiled compiled =
         g->code->compilation ? ingot_compilation_code(g->code->compilation) : NULL;
@@ -102,20 +112,6 @@ static void run_block(const grid *g, int64_t number, char *own_scratch)
         compiled(&block);
     else
         interpret(g, block, origins);
-}
-
-/* Blocks are taken as they come, since a thread may start late or lose its core to a compiler. */
-static void run_worker(void *context, int64_t worker, int64_t end)
-{
-    (void)end;
-    grid *g = context;
-    for (;;) {
-        int64_t first = atomic_fetch_add(&g->next_block, g->blocks_in_a_turn);
-        if (first >= g->block_count)
-            return;
-        for (int64_t b = first; b < ingot_least(first + g->blocks_in_a_turn, g->block_count); b++)
-            run_block(g, b, g->scratch + worker * g->scratch_bytes);
-    }
 }
 
 int ingot_grid_short_lanes(const ingot_isa *isa, const ingot_schedule *schedule,
@@ -161,6 +157,27 @@ static int64_t lanes_worth_keeping(const grid *g)
                                        : g->lane_size;
 }
 
+static bool shares_rows(const grid *g)
+{
+    const ingot_schedule *schedule = g->code->program->schedule;
+    for (int o = 0; o < schedule->ir->operand_count && g->outer_chunks > 1; o++) {
+        const int64_t *strides = g->launch->layouts[o].strides;
+        for (int d = 0; d < g->other_rank; d++)
+            if (g->memory[o] && !strides[d] && strides[schedule->outer] && strides[schedule->lane])
+                return true;
+    }
+    return false;
+}
+
+/* A chunk of at most `most`, with which `size` comes out even between the threads. */
+static int64_t even_chunk(int64_t size, int64_t most, int64_t times, int64_t threads)
+{
+    int64_t chunks = ingot_divide_up(size, most);
+    if (chunks * times < threads * FEW_BLOCKS)
+        chunks = round_up(chunks, threads / ingot_common_divisor(threads, times));
+    return ingot_divide_up(size, chunks);
+}
+
 static void cut(grid *g, int64_t threads)
 {
     const ingot_schedule *schedule = g->code->program->schedule;
@@ -173,10 +190,13 @@ static void cut(grid *g, int64_t threads)
     int64_t others = ingot_volume(g->other_rank, sizes, INGOT_ALL_DIMS);
     g->outer_size = schedule->outer == INGOT_NO_DIM ? 1 : sizes[schedule->outer];
     g->lane_size = g->lane_chunk = sizes[schedule->lane];
+    g->shares_lanes = false;
 
     if (!ir->reduced_rank) {
-        g->lane_chunk = ingot_least(lanes_worth_keeping(g), round_up(block_points, tile));
-        g->lane_chunk = ingot_least(g->lane_chunk, g->lane_size);
+        int64_t kept = lanes_worth_keeping(g);
+        int64_t even = even_chunk(g->lane_size, block_points, others * g->outer_size, threads);
+        g->shares_lanes = kept < g->lane_size;
+        g->lane_chunk = ingot_least(ingot_least(kept, round_up(even, tile)), g->lane_size);
     } else if (!ir->along && !ingot_grid_short_lanes(g->code->isa, schedule, g->launch)) {
         /* Each lane has an accumulator, and there is room for only so many. */
         int64_t pieces = ingot_divide_up(threads, others * g->outer_size);
@@ -184,10 +204,12 @@ static void cut(grid *g, int64_t threads)
         g->lane_chunk = ingot_least(tile, round_up(ingot_divide_up(g->lane_size, pieces), 16));
     }
     int64_t step_points = ir->along ? row : row * ingot_least(g->lane_chunk, g->lane_size);
-    g->outer_chunk = ingot_greatest(1, block_points / step_points);
+    g->lane_chunks = ingot_divide_up(g->lane_size, g->lane_chunk);
+    g->outer_chunk = even_chunk(g->outer_size, ingot_greatest(1, block_points / step_points),
+                                others * g->lane_chunks, threads);
     g->outer_chunks = ingot_divide_up(g->outer_size, g->outer_chunk);
-    g->block_count = others * g->outer_chunks * ingot_divide_up(g->lane_size, g->lane_chunk);
-    g->blocks_in_a_turn = ingot_greatest(1, g->block_count / (threads * TURNS));
+    g->block_count = others * g->outer_chunks * g->lane_chunks;
+    g->shares_rows = shares_rows(g);
 
     int64_t spilled = ir->along ? row / g->lane_size * round_up(g->lane_size, 16) : tile;
     g->spill_bytes = spilled * (int64_t)sizeof(double);
@@ -200,13 +222,10 @@ ingot_error *ingot_grid_run(const ingot_cpu_code *code, const ingot_launch *laun
     const ingot_ir *ir = &launch->kernel->ir;
     int64_t threads = ingot_volume(ir->rank, launch->sizes, INGOT_ALL_DIMS) /
                       ingot_divide_up(THREAD_WORK, code->cost);
-    threads = threads > 1 && ingot_rt.host.thread_count
-                  ? ingot_greatest(1, ingot_least(threads, ingot_rt.host.thread_count()))
-                  : 1;
+    threads = threads > 1 ? ingot_least(threads, ingot_thread_count()) : 1;
     grid g;
     g.code = code;
     g.launch = launch;
-    atomic_init(&g.next_block, 0);
     for (int o = 0; o < ir->operand_count; o++) {
         int binding = ir->operands[o].binding;
         g.memory[o] = binding == INGOT_NO_BINDING ? NULL : launch->memories[binding]->host;
@@ -217,7 +236,7 @@ ingot_error *ingot_grid_run(const ingot_cpu_code *code, const ingot_launch *laun
     g.scratch = ingot_cpu_scratch((size_t)(threads * g.scratch_bytes));
     if (!g.scratch)
         return ingot_error_no_memory();
-    ingot_parallel_for(threads, run_worker, &g);
+    ingot_spread(g.block_count, threads, run_block, &g);
     if (threads * g.scratch_bytes > MAX_IDLE_SCRATCH)
         ingot_cpu_free_scratch();
     return NULL;

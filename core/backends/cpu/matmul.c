@@ -5,6 +5,7 @@
 #include "backends/cpu/simd/simd.h"
 #include "base/dtype.h"
 #include "base/runtime.h"
+#include "base/threads.h"
 
 enum { RUN = 64 }; /* terms of a row that are converted at a time */
 

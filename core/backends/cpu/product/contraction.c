@@ -1,5 +1,4 @@
 /* contraction.c: chooses which factor is packed, and shares the pieces between threads. */
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "backends/cpu/product/piece.h"
@@ -7,7 +6,7 @@
 #include "backends/cpu/scratch.h"
 #include "base/error.h"
 #include "base/numeric.h"
-#include "base/runtime.h"
+#include "base/threads.h"
 
 enum {
     THREAD_WORK = 1 << 18, /* multiply-adds that are worth waking a thread for */
@@ -102,7 +101,7 @@ typedef struct {
     double cycles; /* roughly */
 
     int64_t piece_rows, piece_columns, row_pieces, column_pieces, piece_count;
-    _Atomic int64_t next_piece;
+    bool packs_left;
     ingot_piece_scratch *scratch; /* by thread */
     const ingot_isa *isa;
     void (*multiply)(const ingot_piece *);
@@ -137,12 +136,13 @@ static void prepare(schedule *s, const ingot_isa *isa, ingot_contraction c)
     s->rows = size_of(&c.rows);
     s->columns = size_of(&c.columns);
     s->terms = size_of(&c.terms);
+    s->packs_left = packs_left(s);
 
     /* Sums that are stored one by one are stored seldom. With few rows, the time goes into reading
      * the right factor, which is quickest in long runs. */
     double direct = share_of_runs(&c.columns, INGOT_SUMS, isa->tile_columns);
     int64_t depth = direct < 0.75 ? INGOT_PIECE_TERMS : USUAL_DEPTH;
-    if (packs_left(s) && s->columns > USUAL_DEPTH / 2)
+    if (s->packs_left && s->columns > USUAL_DEPTH / 2)
         depth /= 2; /* so that a piece is wider, and packs the same rows less often */
     if (s->rows <= FEW_ROWS && run_of(&c.columns, INGOT_RIGHT) > USUAL_DEPTH)
         depth = SHALLOW_DEPTH;
@@ -205,15 +205,12 @@ static int64_t cut_lanewise(schedule *s, int64_t threads)
     return ingot_least(threads, s->piece_count);
 }
 
-static void run_worker(void *context, int64_t worker, int64_t end)
+static void run_piece(void *context, int64_t number, int64_t worker)
 {
-    (void)end;
-    schedule *s = context;
-    for (int64_t number; (number = atomic_fetch_add(&s->next_piece, 1)) < s->piece_count;) {
-        int64_t first_column = number % s->column_pieces * s->piece_columns;
-        int64_t first_row = number / s->column_pieces % s->row_pieces * s->piece_rows;
-        s->multiply(
-            &(ingot_piece){.whole = &s->whole,
+    const schedule *s = context;
+    int64_t first_column = number % s->column_pieces * s->piece_columns;
+    int64_t first_row = number / s->column_pieces % s->row_pieces * s->piece_rows;
+    s->multiply(&(ingot_piece){.whole = &s->whole,
                            .batch = number / s->column_pieces / s->row_pieces,
                            .first_row = first_row,
                            .end_row = ingot_least(first_row + s->piece_rows, s->rows),
@@ -221,9 +218,8 @@ static void run_worker(void *context, int64_t worker, int64_t end)
                            .columns = (int)ingot_least(s->piece_columns, s->columns - first_column),
                            .term_count = s->terms,
                            .depth = s->depth,
-                           .packs_left = packs_left(s),
+                           .packs_left = s->packs_left,
                            .scratch = s->scratch + worker});
-    }
 }
 
 ingot_error *ingot_contract(const ingot_contraction *contraction)
@@ -235,18 +231,17 @@ ingot_error *ingot_contract_on(const ingot_isa *isa, const ingot_contraction *co
 {
     schedule both[2];
     prepare(&both[0], isa, *contraction);
-    prepare(&both[1], isa, transposed(contraction));
     const bool by_lanes = is_lanewise(contraction);
+    if (!by_lanes)
+        prepare(&both[1], isa, transposed(contraction));
     schedule *s = &both[!by_lanes && both[1].cycles < both[0].cycles];
     double work =
         (double)size_of(&s->whole.batch) * (double)s->rows * (double)s->columns * (double)s->terms;
-    int64_t threads =
-        work >= 2 * THREAD_WORK && ingot_rt.host.thread_count ? ingot_rt.host.thread_count() : 1;
-    threads = (by_lanes ? cut_lanewise : cut)(s, ingot_greatest(threads, 1));
+    int64_t threads = work >= 2 * THREAD_WORK ? ingot_thread_count() : 1;
+    threads = (by_lanes ? cut_lanewise : cut)(s, threads);
     s->scratch = ingot_cpu_scratch((size_t)threads * sizeof *s->scratch);
     if (!s->scratch)
         return ingot_error_no_memory();
-    atomic_init(&s->next_piece, 0);
-    ingot_parallel_for(threads, run_worker, s);
+    ingot_spread(s->piece_count, threads, run_piece, s);
     return NULL;
 }

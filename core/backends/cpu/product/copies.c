@@ -3,7 +3,7 @@
 #include "backends/cpu/product/vectors.h"
 #include "base/alloc.h"
 #include "base/numeric.h"
-#include "base/runtime.h"
+#include "base/threads.h"
 #include "nodes/layout.h"
 
 float *ingot_reserve(ingot_workspace *w, int64_t floats)

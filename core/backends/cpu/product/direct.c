@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/numeric.h"
-#include "base/runtime.h"
+#include "base/threads.h"
 
 typedef struct {
     array from, to;

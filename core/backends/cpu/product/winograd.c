@@ -11,7 +11,7 @@
 #include "backends/cpu/program.h"
 #include "base/error.h"
 #include "base/numeric.h"
-#include "base/runtime.h"
+#include "base/threads.h"
 
 enum { HEIGHT = SPACE + 1, WIDTH, POINTS = INGOT_WINOGRAD_POINTS };
 enum { FEWEST_CHANNELS = 32, MOST_CHANNELS = 1024 };
