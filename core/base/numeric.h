@@ -19,6 +19,11 @@ static inline int64_t ingot_divide_up(int64_t a, int64_t b)
     return (a + b - 1) / b;
 }
 
+static inline int64_t ingot_round_up(int64_t value, int64_t unit)
+{
+    return ingot_divide_up(value, unit) * unit;
+}
+
 static inline int64_t ingot_common_divisor(int64_t a, int64_t b)
 {
     while (b) {

@@ -1,4 +1,6 @@
 /* matmul.c: the node of a batch of matrix products. engine/job.h has its sizes and operands. */
+#include "nodes/matmul.h"
+
 #include "base/dtype.h"
 #include "base/numeric.h"
 #include "nodes/kind.h"
@@ -28,6 +30,17 @@ void ingot_record_matmul(ingot_builder *b, const ingot_tensor *out, const ingot_
     }
     if (ingot_builder_ok(b))
         ingot_stage_node(b, INGOT_KIND_MATMUL, NULL, (ingot_hash){0});
+}
+
+bool ingot_is_skinny(const ingot_gemm *gemm)
+{
+    enum { MOST_VECTORS = 8, SHORTEST_SIDE = 64, FEWEST_ELEMENTS = 1 << 16 };
+    enum { MOST_TERMS = 1 << 14 }; /* which float32 adds up well enough */
+    const int64_t *strides = gemm->n < gemm->m ? gemm->a.strides : gemm->b.strides;
+    const int64_t side = ingot_greatest(gemm->m, gemm->n);
+    return gemm->dtype == INGOT_F32 && ingot_least(gemm->m, gemm->n) <= MOST_VECTORS &&
+           ingot_least(side, gemm->k) >= SHORTEST_SIDE && gemm->k <= MOST_TERMS &&
+           side >= FEWEST_ELEMENTS / gemm->k && (strides[1] == 1 || strides[2] == 1);
 }
 
 static double multiply_adds(const ingot_node *node)

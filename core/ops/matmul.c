@@ -1,4 +1,5 @@
 /* matmul.c: products of matrices and vectors, with or without an added term. */
+#include "nodes/matmul.h"
 #include "base/numeric.h"
 #include "base/runtime.h"
 #include "ops/access.h"
@@ -49,14 +50,29 @@ static ingot_tensor product_output(ingot_call *c, const product *p)
     return ingot_unsqueeze(&out, (unsigned)c->row->variant);
 }
 
+static bool is_skinny(const product *p)
+{
+    const int64_t *x = p->x.strides;
+    const int64_t *y = p->y.strides;
+    return ingot_is_skinny(&(ingot_gemm){.dtype = p->x.dtype,
+                                         .m = p->meta.sizes[ROWS],
+                                         .n = p->meta.sizes[COLUMNS],
+                                         .k = p->x.sizes[COLUMNS],
+                                         .a = {.strides = {x[BATCH], x[ROWS], x[COLUMNS]}},
+                                         .b = {.strides = {y[BATCH], y[ROWS], y[COLUMNS]}}});
+}
+
 /* A product with a vector, or with a few long ones, reuses too little to repay a tuned matmul's
- * packing. As a loop it fuses, with its bias and with a cast of its matrix. */
+ * packing. As a loop it fuses, with its bias and with a cast of its matrix. The CPU's loop is
+ * only as quick as its skinny kernel for one vector whose terms are runs in the matrix. */
 static bool is_plain_loop(const product *p)
 {
     enum { FEW = 4, LONG = 64 };
     int64_t vectors = ingot_least(p->meta.sizes[ROWS], p->meta.sizes[COLUMNS]);
     int64_t length = p->x.sizes[COLUMNS];
     bool are_runs = length >= LONG && p->x.strides[COLUMNS] == 1 && p->y.strides[ROWS] == 1;
+    if ((vectors > 1 || !are_runs) && is_skinny(p) && !ingot_is_gpu_open())
+        return false;
     return length == 1 || vectors <= (are_runs ? FEW : 1);
 }
 

@@ -13,6 +13,7 @@ static inline bool ingot_cpu_runs(ingot_kind kind)
 
 /* Whether our kernel is faster than the host's. The engine also runs these convolutions. */
 bool ingot_cpu_has_better_product(const ingot_gemm *gemm);
+bool ingot_cpu_has_better_skinny_product(const ingot_gemm *gemm);
 bool ingot_cpu_has_better_convolution(const ingot_routine *routine);
 
 /* A float32 convolution, or its derivative. */

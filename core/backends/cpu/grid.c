@@ -10,7 +10,7 @@
 enum {
     BLOCK_WORK = 1 << 17,  /* small enough for a block's inputs to stay in cache */
     THREAD_WORK = 1 << 17, /* worth waking a thread for */
-    FEW_BLOCKS = 8, /* for each thread: with more, an odd one matters little */
+    FEW_BLOCKS = 8,        /* for each thread: with more, an odd one matters little */
     LINE = 128,
     FIRST_LEVEL_SHARE = 16 << 10, /* bytes that can be counted on to stay in the nearest cache */
     CACHE_WAYS = 8,
@@ -30,17 +30,12 @@ typedef struct {
     int other_rank;
     int64_t outer_size, lane_size;
     int64_t outer_chunk, lane_chunk, outer_chunks, lane_chunks;
-    bool shares_rows; /* a large operand is broadcast along the other dimensions */
+    bool shares_rows;  /* a large operand is broadcast along the other dimensions */
     bool shares_lanes; /* the next row wants the same cache lines */
     int64_t block_count;
     int64_t spill_bytes, scratch_bytes;
     char *scratch;
 } grid;
-
-static int64_t round_up(int64_t value, int64_t unit)
-{
-    return ingot_divide_up(value, unit) * unit;
-}
 
 static void move(const grid *g, int64_t *origins, int dim, int64_t steps)
 {
@@ -153,8 +148,9 @@ static int64_t lanes_worth_keeping(const grid *g)
             return transposed_lanes(g->code, lane_step);
         *(row_step ? &streamed : &shared) += ingot_least(lane_step, LINE / 2);
     }
-    return shared && shared > streamed ? round_up(ingot_divide_up(FIRST_LEVEL_SHARE, shared), LINE)
-                                       : g->lane_size;
+    return shared && shared > streamed
+               ? ingot_round_up(ingot_divide_up(FIRST_LEVEL_SHARE, shared), LINE)
+               : g->lane_size;
 }
 
 static bool shares_rows(const grid *g)
@@ -174,7 +170,7 @@ static int64_t even_chunk(int64_t size, int64_t most, int64_t times, int64_t thr
 {
     int64_t chunks = ingot_divide_up(size, most);
     if (chunks * times < threads * FEW_BLOCKS)
-        chunks = round_up(chunks, threads / ingot_common_divisor(threads, times));
+        chunks = ingot_round_up(chunks, threads / ingot_common_divisor(threads, times));
     return ingot_divide_up(size, chunks);
 }
 
@@ -196,12 +192,14 @@ static void cut(grid *g, int64_t threads)
         int64_t kept = lanes_worth_keeping(g);
         int64_t even = even_chunk(g->lane_size, block_points, others * g->outer_size, threads);
         g->shares_lanes = kept < g->lane_size;
-        g->lane_chunk = ingot_least(ingot_least(kept, round_up(even, tile)), g->lane_size);
+        g->lane_chunk = ingot_least(ingot_least(kept, ingot_round_up(even, tile)), g->lane_size);
     } else if (!ir->along && !ingot_grid_short_lanes(g->code->isa, schedule, g->launch)) {
         /* Each lane has an accumulator, and there is room for only so many. */
         int64_t pieces = ingot_divide_up(threads, others * g->outer_size);
-        pieces = round_up(ingot_greatest(ingot_divide_up(g->lane_size, tile), pieces), pieces);
-        g->lane_chunk = ingot_least(tile, round_up(ingot_divide_up(g->lane_size, pieces), 16));
+        pieces =
+            ingot_round_up(ingot_greatest(ingot_divide_up(g->lane_size, tile), pieces), pieces);
+        g->lane_chunk =
+            ingot_least(tile, ingot_round_up(ingot_divide_up(g->lane_size, pieces), 16));
     }
     int64_t step_points = ir->along ? row : row * ingot_least(g->lane_chunk, g->lane_size);
     g->lane_chunks = ingot_divide_up(g->lane_size, g->lane_chunk);
@@ -211,10 +209,10 @@ static void cut(grid *g, int64_t threads)
     g->block_count = others * g->outer_chunks * g->lane_chunks;
     g->shares_rows = shares_rows(g);
 
-    int64_t spilled = ir->along ? row / g->lane_size * round_up(g->lane_size, 16) : tile;
+    int64_t spilled = ir->along ? row / g->lane_size * ingot_round_up(g->lane_size, 16) : tile;
     g->spill_bytes = spilled * (int64_t)sizeof(double);
-    g->scratch_bytes =
-        round_up(g->code->program->scratch_bytes + schedule->kept_count * g->spill_bytes + 1, LINE);
+    g->scratch_bytes = ingot_round_up(
+        g->code->program->scratch_bytes + schedule->kept_count * g->spill_bytes + 1, LINE);
 }
 
 ingot_error *ingot_grid_run(const ingot_cpu_code *code, const ingot_launch *launch)

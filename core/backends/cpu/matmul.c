@@ -2,6 +2,7 @@
  */
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/product/contraction.h"
+#include "backends/cpu/program.h"
 #include "backends/cpu/simd/simd.h"
 #include "base/dtype.h"
 #include "base/runtime.h"
@@ -78,23 +79,14 @@ static void multiply_rows(void *context, int64_t begin, int64_t end)
             multiply_one(gemm, row / gemm->m, row % gemm->m, column);
 }
 
-static ingot_error *contract(const ingot_gemm *gemm)
-{
-    const int64_t *out = gemm->out.strides;
-    const int64_t *a = gemm->a.strides;
-    const int64_t *b = gemm->b.strides;
-    ingot_contraction c = {.sums = gemm->out.data, .left = gemm->a.data, .right = gemm->b.data};
-    ingot_index_set_add(&c.batch, (ingot_extent){gemm->batch, {out[0], a[0], b[0]}});
-    ingot_index_set_add(&c.rows, (ingot_extent){gemm->m, {out[1], a[1], 0}});
-    ingot_index_set_add(&c.columns, (ingot_extent){gemm->n, {out[2], 0, b[2]}});
-    ingot_index_set_add(&c.terms, (ingot_extent){gemm->k, {0, a[2], b[1]}});
-    return ingot_contract(&c);
-}
-
 ingot_error *ingot_cpu_gemm(const ingot_gemm *gemm)
 {
-    if (ingot_cpu_has_better_product(gemm))
-        return contract(gemm);
+    if (ingot_cpu_has_better_skinny_product(gemm))
+        return ingot_multiply_skinny(ingot_isa_detect(), gemm);
+    if (ingot_cpu_has_better_product(gemm)) {
+        const ingot_contraction contraction = ingot_contraction_of(gemm);
+        return ingot_contract(&contraction);
+    }
     if (ingot_rt.host.gemm)
         return ingot_rt.host.gemm(gemm);
     ingot_parallel_for(gemm->batch * gemm->m, multiply_rows, (void *)gemm);

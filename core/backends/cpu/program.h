@@ -5,6 +5,7 @@
 
 #include "backends/cpu/prelude/block.h"
 #include "backends/cpu/product/piece.h"
+#include "backends/cpu/product/skinny.h"
 #include "backends/cpu/product/winograd.h"
 #include "backends/cpu/schedule.h"
 
@@ -62,6 +63,7 @@ typedef struct ingot_isa {
     int tile_columns;
     void (*multiply)(const ingot_piece *piece);
     void (*multiply_lanewise)(const ingot_piece *piece);
+    void (*multiply_skinny)(const ingot_skinny_piece *piece);
     bool (*transform)(const ingot_transform *transform);
     const char *const *flags; /* ends with NULL */
 } ingot_isa;

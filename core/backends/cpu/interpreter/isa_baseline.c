@@ -2,11 +2,18 @@
 #include "backends/cpu/interpreter/interpret.h"
 #include "backends/cpu/product/lanewise.h"
 #include "backends/cpu/product/multiply.h"
+#include "backends/cpu/product/skinny_kernels.h"
 #include "backends/cpu/product/transforms.h"
 
-const ingot_isa ingot_isa_baseline = {
-    "baseline",     V_LANES,           interpret,       TILE_COLUMNS,
-    multiply_piece, multiply_lanewise, apply_transform, (const char *const[]){NULL}};
+const ingot_isa ingot_isa_baseline = {"baseline",
+                                      V_LANES,
+                                      interpret,
+                                      TILE_COLUMNS,
+                                      multiply_piece,
+                                      multiply_lanewise,
+                                      multiply_skinny_piece,
+                                      apply_transform,
+                                      (const char *const[]){NULL}};
 
 const ingot_isa *ingot_isa_detect(void)
 {

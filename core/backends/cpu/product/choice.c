@@ -7,10 +7,13 @@
 #include "backends/cpu/program.h"
 #include "base/numeric.h"
 #include "base/runtime.h"
+#include "nodes/matmul.h"
 
 enum {
     LONG_SIDE = 128,
     FEWEST_VECTORS = 5,
+    FEWEST_TERMS = 10,
+    MUCH_WORK = 1 << 19, /* multiply-adds */
     FEWEST_CHANNELS = 4,
 };
 
@@ -31,9 +34,20 @@ bool ingot_cpu_has_better_product(const ingot_gemm *gemm)
     if (gemm->dtype != INGOT_F32 || !ingot_rt.host.gemm)
         return gemm->dtype == INGOT_F32;
     int64_t side = gemm->batch > 1 ? LONG_SIDE / 4 : LONG_SIDE;
-    return is_mkl_held_back(ingot_host_libraries()) && gemm->k >= side &&
-           ingot_greatest(gemm->m, gemm->n) >= side &&
-           ingot_least(gemm->m, gemm->n) >= FEWEST_VECTORS;
+    double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
+    bool is_large = (gemm->k >= side && ingot_greatest(gemm->m, gemm->n) >= side) ||
+                    (gemm->k >= FEWEST_TERMS && work >= MUCH_WORK && gemm->batch == 1);
+    return is_large && ingot_least(gemm->m, gemm->n) >= FEWEST_VECTORS &&
+           is_mkl_held_back(ingot_host_libraries());
+}
+
+bool ingot_cpu_has_better_skinny_product(const ingot_gemm *gemm)
+{
+    if (!ingot_is_skinny(gemm))
+        return false;
+    unsigned libraries = ingot_host_libraries();
+    return libraries &&
+           (!(libraries & INGOT_HOST_ACCELERATE) || ingot_least(gemm->m, gemm->n) < FEWEST_VECTORS);
 }
 
 bool ingot_cpu_has_better_convolution(const ingot_routine *routine)

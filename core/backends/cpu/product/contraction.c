@@ -210,16 +210,17 @@ static void run_piece(void *context, int64_t number, int64_t worker)
     const schedule *s = context;
     int64_t first_column = number % s->column_pieces * s->piece_columns;
     int64_t first_row = number / s->column_pieces % s->row_pieces * s->piece_rows;
-    s->multiply(&(ingot_piece){.whole = &s->whole,
-                           .batch = number / s->column_pieces / s->row_pieces,
-                           .first_row = first_row,
-                           .end_row = ingot_least(first_row + s->piece_rows, s->rows),
-                           .first_column = first_column,
-                           .columns = (int)ingot_least(s->piece_columns, s->columns - first_column),
-                           .term_count = s->terms,
-                           .depth = s->depth,
-                           .packs_left = s->packs_left,
-                           .scratch = s->scratch + worker});
+    s->multiply(
+        &(ingot_piece){.whole = &s->whole,
+                       .batch = number / s->column_pieces / s->row_pieces,
+                       .first_row = first_row,
+                       .end_row = ingot_least(first_row + s->piece_rows, s->rows),
+                       .first_column = first_column,
+                       .columns = (int)ingot_least(s->piece_columns, s->columns - first_column),
+                       .term_count = s->terms,
+                       .depth = s->depth,
+                       .packs_left = s->packs_left,
+                       .scratch = s->scratch + worker});
 }
 
 ingot_error *ingot_contract(const ingot_contraction *contraction)
@@ -227,21 +228,49 @@ ingot_error *ingot_contract(const ingot_contraction *contraction)
     return ingot_contract_on(ingot_isa_detect(), contraction);
 }
 
+/* The cheaper way round, which it makes in `both`. */
+static schedule *choose(const ingot_isa *isa, const ingot_contraction *contraction, schedule *both)
+{
+    prepare(&both[0], isa, *contraction);
+    if (is_lanewise(contraction))
+        return both;
+    prepare(&both[1], isa, transposed(contraction));
+    return &both[both[1].cycles < both[0].cycles];
+}
+
 ingot_error *ingot_contract_on(const ingot_isa *isa, const ingot_contraction *contraction)
 {
     schedule both[2];
-    prepare(&both[0], isa, *contraction);
-    const bool by_lanes = is_lanewise(contraction);
-    if (!by_lanes)
-        prepare(&both[1], isa, transposed(contraction));
-    schedule *s = &both[!by_lanes && both[1].cycles < both[0].cycles];
+    schedule *s = choose(isa, contraction, both);
     double work =
         (double)size_of(&s->whole.batch) * (double)s->rows * (double)s->columns * (double)s->terms;
     int64_t threads = work >= 2 * THREAD_WORK ? ingot_thread_count() : 1;
-    threads = (by_lanes ? cut_lanewise : cut)(s, threads);
+    threads = (is_lanewise(contraction) ? cut_lanewise : cut)(s, threads);
     s->scratch = ingot_cpu_scratch((size_t)threads * sizeof *s->scratch);
     if (!s->scratch)
         return ingot_error_no_memory();
     ingot_spread(s->piece_count, threads, run_piece, s);
     return NULL;
+}
+
+void ingot_contract_alone(const ingot_contraction *contraction, ingot_piece_scratch *scratch)
+{
+    schedule both[2];
+    schedule *s = choose(ingot_isa_detect(), contraction, both);
+    (is_lanewise(contraction) ? cut_lanewise : cut)(s, 1);
+    s->scratch = scratch;
+    ingot_spread(s->piece_count, 1, run_piece, s);
+}
+
+ingot_contraction ingot_contraction_of(const ingot_gemm *gemm)
+{
+    const int64_t *out = gemm->out.strides;
+    const int64_t *a = gemm->a.strides;
+    const int64_t *b = gemm->b.strides;
+    ingot_contraction c = {.sums = gemm->out.data, .left = gemm->a.data, .right = gemm->b.data};
+    ingot_index_set_add(&c.batch, (ingot_extent){gemm->batch, {out[0], a[0], b[0]}});
+    ingot_index_set_add(&c.rows, (ingot_extent){gemm->m, {out[1], a[1], 0}});
+    ingot_index_set_add(&c.columns, (ingot_extent){gemm->n, {out[2], 0, b[2]}});
+    ingot_index_set_add(&c.terms, (ingot_extent){gemm->k, {0, a[2], b[1]}});
+    return c;
 }

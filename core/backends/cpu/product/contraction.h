@@ -34,11 +34,19 @@ static inline void ingot_index_set_add(ingot_index_set *set, ingot_extent dim)
         set->dims[set->rank++] = dim;
 }
 
+/* Of a float32 product. */
+ingot_contraction ingot_contraction_of(const ingot_gemm *gemm);
+
 /* Fails only for want of memory, and has then written nothing. */
 ingot_error *ingot_contract(const ingot_contraction *contraction);
 
 /* The same, with the kernels of an instruction set that this CPU has. */
 struct ingot_isa;
 ingot_error *ingot_contract_on(const struct ingot_isa *isa, const ingot_contraction *contraction);
+
+/* The same on this thread alone, which may be any. */
+struct ingot_piece_scratch;
+void ingot_contract_alone(const ingot_contraction *contraction,
+                          struct ingot_piece_scratch *scratch);
 
 #endif

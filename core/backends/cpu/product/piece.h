@@ -13,7 +13,7 @@ enum {
 };
 
 /* A thread's own. Each table has the offsets of an index's values in one operand. */
-typedef struct {
+typedef struct ingot_piece_scratch {
     _Alignas(128) float right[INGOT_PACKED_FLOATS];
     float left[INGOT_PIECE_TERMS * INGOT_PIECE_ROWS];
     float column_bias[INGOT_PIECE_COLUMNS];

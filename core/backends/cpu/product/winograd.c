@@ -9,6 +9,7 @@
 #include "backends/cpu/product/copies.h"
 #include "backends/cpu/product/vectors.h"
 #include "backends/cpu/program.h"
+#include "backends/cpu/scratch.h"
 #include "base/error.h"
 #include "base/numeric.h"
 #include "base/threads.h"
@@ -152,24 +153,28 @@ static void transform_taps(void *context, int64_t begin, int64_t end)
 typedef struct {
     tiling inputs, outputs;
     points of_inputs, of_outputs;
-    int64_t count, strip;
+    int64_t count, strip, strips;
 } tiles;
 
-static void lay_tiles(ingot_workspace *w, const array *inputs, const array *outputs,
-                      const int64_t *padding, tiles *t)
+static void lay_tiles(const array *inputs, const array *outputs, const int64_t *padding, tiles *t)
 {
     const int64_t down = ingot_divide_up(outputs->sizes[HEIGHT], 2);
     const int64_t across = ingot_divide_up(outputs->sizes[WIDTH], 2);
     t->count = outputs->sizes[IMAGE] * down * across;
     int64_t most = STRIP_FLOATS / POINTS / (inputs->sizes[CHANNEL] + outputs->sizes[CHANNEL]);
-    t->strip = ingot_divide_up(t->count,
-                               ingot_divide_up(t->count, ingot_greatest(most, FEWEST_STRIP_TILES)));
-    t->of_inputs = new_points(w, t->strip, inputs->sizes[CHANNEL]);
-    t->of_outputs = new_points(w, t->strip, outputs->sizes[CHANNEL]);
+    int64_t strips = ingot_divide_up(t->count, ingot_greatest(most, FEWEST_STRIP_TILES));
+    t->strip = ingot_divide_up(t->count, strips > 1 ? ingot_round_up(strips, 2) : 1);
+    t->strips = ingot_divide_up(t->count, t->strip);
     t->inputs = (tiling){INGOT_FROM_INPUTS, inputs, &t->of_inputs, -padding[0],
                          -padding[1],       down,   across,        .bias = NULL};
     t->outputs =
         (tiling){INGOT_TO_OUTPUTS, outputs, &t->of_outputs, 0, 0, down, across, .bias = zeros};
+}
+
+static void reserve_strips(ingot_workspace *w, tiles *t, int64_t at_once)
+{
+    t->of_inputs = new_points(w, at_once * t->strip, t->inputs.side->sizes[CHANNEL]);
+    t->of_outputs = new_points(w, at_once * t->strip, t->outputs.side->sizes[CHANNEL]);
 }
 
 static void transform_strip(tiling *job, int64_t first, int64_t count)
@@ -178,11 +183,78 @@ static void transform_strip(tiling *job, int64_t first, int64_t count)
     ingot_parallel_for(count, transform_tiles, job);
 }
 
-static bool multiply(ingot_gemm gemm)
+static bool succeeds(ingot_error *err)
 {
-    ingot_error *err = ingot_cpu_gemm(&gemm);
     ingot_error_free(err);
     return !err;
+}
+
+static ingot_gemm product_of(const points *outputs, const points *inputs, ingot_matrices weight,
+                             int64_t count)
+{
+    return (ingot_gemm){INGOT_F32,
+                        POINTS,
+                        count,
+                        outputs->columns,
+                        inputs->columns,
+                        matrices_of(outputs, false),
+                        matrices_of(inputs, false),
+                        weight};
+}
+
+typedef struct {
+    const tiles *tiles;
+    ingot_matrices weight;
+    bool is_ours;                 /* the products are our contractions */
+    ingot_piece_scratch *scratch; /* by worker, if each takes whole strips */
+    atomic_bool is_spoilt;
+} convolving;
+
+/* A strip's rows of the points, and the tiling that leads to or from them. */
+static void take_strip(const tiling *all, int64_t first_tile, int64_t first_row, points *inside,
+                       tiling *out)
+{
+    *inside = *all->inside;
+    inside->data += first_row * inside->columns;
+    *out = (tiling){all->kind, all->side,   inside,     all->top,         all->left,
+                    all->down, all->across, first_tile, .bias = all->bias};
+}
+
+static void convolve_strip(void *context, int64_t strip, int64_t worker)
+{
+    convolving *job = context;
+    const tiles *t = job->tiles;
+    if (job->is_spoilt)
+        return;
+    const int64_t count = ingot_least(t->strip, t->count - strip * t->strip);
+    points inside[2];
+    tiling sides[2];
+    take_strip(&t->inputs, strip * t->strip, worker * t->strip, &inside[0], &sides[0]);
+    take_strip(&t->outputs, strip * t->strip, worker * t->strip, &inside[1], &sides[1]);
+    const ingot_gemm gemm = product_of(&inside[1], &inside[0], job->weight, count);
+    const ingot_contraction contraction = ingot_contraction_of(&gemm);
+    if (job->scratch) {
+        transform_tiles(&sides[0], 0, count);
+        ingot_contract_alone(&contraction, job->scratch + worker);
+        transform_tiles(&sides[1], 0, count);
+    } else {
+        ingot_parallel_for(count, transform_tiles, &sides[0]);
+        if (succeeds(job->is_ours ? ingot_contract(&contraction) : ingot_cpu_gemm(&gemm)))
+            ingot_parallel_for(count, transform_tiles, &sides[1]);
+        else
+            job->is_spoilt = true;
+    }
+    if (sides[1].is_spoilt)
+        job->is_spoilt = true;
+}
+
+/* Threads that share a strip hand all its points to each other twice. So each takes whole strips,
+ * if those come out even. */
+static int64_t count_workers(const tiles *t)
+{
+    enum { MANY = 4 };
+    const int64_t threads = ingot_thread_count();
+    return t->strips % threads == 0 || t->strips >= MANY * threads ? threads : 1;
 }
 
 /* The input's gradient is a convolution too, with the weight turned round. */
@@ -195,8 +267,20 @@ static bool convolve(const array *from, const array *weight, const array *bias, 
     kernel k = {.kind = INGOT_FROM_TAPS, .is_flipped = is_turned};
     open_kernel(&w, weight, &k);
     tiles t;
-    lay_tiles(&w, &inputs, &outputs, padding, &t);
-    if (w.failed)
+    lay_tiles(&inputs, &outputs, padding, &t);
+    convolving job = {.tiles = &t,
+                      .weight = matrices_of(&k.inside, k.has_coarse_rows != is_turned),
+                      .is_ours =
+                          ingot_cpu_has_better_product(&(ingot_gemm){.dtype = INGOT_F32,
+                                                                     .batch = POINTS,
+                                                                     .m = t.strip,
+                                                                     .n = outputs.sizes[CHANNEL],
+                                                                     .k = inputs.sizes[CHANNEL]})};
+    const int64_t workers = job.is_ours ? count_workers(&t) : 1;
+    reserve_strips(&w, &t, workers);
+    if (workers > 1)
+        job.scratch = ingot_cpu_scratch((size_t)workers * sizeof *job.scratch);
+    if (w.failed || (workers > 1 && !job.scratch))
         return ingot_finish(&w, false);
     float offsets[MOST_CHANNELS];
     for (int64_t c = 0; c < outputs.sizes[CHANNEL]; c++)
@@ -206,21 +290,10 @@ static bool convolve(const array *from, const array *weight, const array *bias, 
         ingot_transpose_floats(1, weight->data, k.data, weight->sizes[0], 9 * weight->sizes[1]);
     ingot_parallel_for(k.inside.rows, transform_taps, &k);
 
-    bool is_right = true;
-    for (int64_t first = 0; first < t.count && is_right; first += t.strip) {
-        const int64_t count = ingot_least(t.strip, t.count - first);
-        transform_strip(&t.inputs, first, count);
-        is_right = multiply((ingot_gemm){INGOT_F32, POINTS, count, outputs.sizes[CHANNEL],
-                                         inputs.sizes[CHANNEL], matrices_of(&t.of_outputs, false),
-                                         matrices_of(&t.of_inputs, false),
-                                         matrices_of(&k.inside, k.has_coarse_rows != is_turned)});
-        if (is_right)
-            transform_strip(&t.outputs, first, count);
-        is_right &= !t.outputs.is_spoilt;
-    }
-    if (is_right)
+    ingot_spread(t.strips, workers, convolve_strip, &job);
+    if (!job.is_spoilt)
         ingot_put_back(&outputs, to);
-    return ingot_finish(&w, is_right);
+    return ingot_finish(&w, !job.is_spoilt);
 }
 
 static void add_planes(void *context, int64_t begin, int64_t end)
@@ -243,7 +316,8 @@ static bool find_weight(const geometry *g, const array *fine, const array *weigh
     kernel k = {.kind = INGOT_TO_TAPS};
     open_kernel(&w, weight, &k);
     tiles t;
-    lay_tiles(&w, &inputs, &outputs, g->padding + 1, &t);
+    lay_tiles(&inputs, &outputs, g->padding + 1, &t);
+    reserve_strips(&w, &t, 1);
     t.outputs.kind = INGOT_FROM_OUTPUTS;
     points sums[] = {k.inside, t.strip < t.count ? new_points(&w, k.inside.rows, k.inside.columns)
                                                  : k.inside};
@@ -252,10 +326,10 @@ static bool find_weight(const geometry *g, const array *fine, const array *weigh
         const int64_t count = ingot_least(t.strip, t.count - first);
         transform_strip(&t.inputs, first, count);
         transform_strip(&t.outputs, first, count);
-        w.failed = !multiply((ingot_gemm){INGOT_F32, POINTS, k.inside.rows, k.inside.columns, count,
-                                          matrices_of(&sums[first > 0], false),
-                                          matrices_of(factors[k.has_coarse_rows], true),
-                                          matrices_of(factors[!k.has_coarse_rows], false)});
+        w.failed = !succeeds(ingot_cpu_gemm(&(ingot_gemm){
+            INGOT_F32, POINTS, k.inside.rows, k.inside.columns, count,
+            matrices_of(&sums[first > 0], false), matrices_of(factors[k.has_coarse_rows], true),
+            matrices_of(factors[!k.has_coarse_rows], false)}));
         if (first && !w.failed)
             ingot_parallel_for(POINTS, add_planes, sums);
     }
