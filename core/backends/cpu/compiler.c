@@ -17,10 +17,10 @@ static const double LONGEST_CALL_SECONDS = 2;
 enum { MOST_IN_A_CALL = 64 };
 
 /* A compiler starts at a low priority, on cycles that the program does not want. A busy program
- * leaves none, so once some kernels have lost as much as their call takes, it gets a normal share.
- * That costs at most twice as much as the best choice would have. Such a call also takes the
- * kernels that are well on their way, and no others. */
-static const double WELL_ON_ITS_WAY = 0.5;
+ * leaves none. With a normal share, the compiler holds up one of its threads and so all of them,
+ * and a short program never earns that back. So it gets one only when some kernels have lost
+ * several times what their call takes. Such a call also takes those that are well on their way. */
+static const double PATIENCE = 3, WELL_ON_ITS_WAY = 0.5;
 
 struct ingot_compilation {
     const ingot_isa *isa;
@@ -31,7 +31,7 @@ struct ingot_compilation {
     _Atomic(ingot_compiled) code;
     /* Under the queue's lock: */
     bool requested, taken, released;
-    double lost_seconds;
+    double lost_seconds; /* over PATIENCE */
     ingot_compilation *next;
 };
 
@@ -298,7 +298,7 @@ static void start_worker(void)
 ingot_error *ingot_compilation_request(ingot_compilation *compilation, double lost_seconds)
 {
     lock_queue();
-    compilation->lost_seconds += lost_seconds;
+    compilation->lost_seconds += lost_seconds / PATIENCE;
     if (!compilation->requested && !queue.given_up) {
         compilation->requested = true;
         compilation->next = queue.waiting;

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/numeric.h"
 #include "base/runtime.h"
+#include "base/threads.h"
 
 /* Work is counted as points times the cost of one. The rule looks at single launches, not at a
  * running total, so a program's set of compiled kernels is settled after its second round. */
@@ -138,7 +139,8 @@ static void compile_if_hot(prepared *own, version *wanted, const ingot_launch *l
         own->general.compilation = new_job(own, &own->general, kernel->name);
     if (!again && work < WORTH_COMPILING_ONCE)
         return;
-    double lost_seconds = points * kernel->ir.instr_count * INTERPRETER_OVERHEAD_SECONDS;
+    double lost_seconds = points * kernel->ir.instr_count * INTERPRETER_OVERHEAD_SECONDS /
+                          (double)ingot_thread_count();
     ingot_error *err =
         ingot_compilation_request(wanted->compilation, code_of(&own->general) ? 0 : lost_seconds);
     if (err)

@@ -118,6 +118,10 @@ static void reduce(const machine *m, const ingot_action *action, const tile_call
 static void add_to_runs(const machine *m, const ingot_action *action, const tile_call *call,
                         ingot_dtype dtype, tile_runs *runs)
 {
+    if (dtype == INGOT_F32) {
+        tile_add_to_f32(call, runs);
+        return;
+    }
     vf64 sums[TILE_VECTORS];
     tile_call sum = {.result = sums,
                      .args = {sums},
@@ -164,6 +168,8 @@ static void access_memory(const machine *m, const ingot_action *action, const ti
         if (as_a_run)
             element += *(const int64_t *)run_in(m, action->args[offsets], call->args[offsets], run);
         runs.starts[run] = m->block->memory[instr->ref] + element * bytes;
+        if (as_a_run)
+            __builtin_prefetch(runs.starts[run]); /* so that their misses overlap */
     }
 
     if (instr->opcode == INGOT_LOAD) {

@@ -167,6 +167,8 @@ typedef void (*tile_access)(const tile_call *, const tile_runs *);
                        tile_gather_##name, \
                        {tile_scatter_##name, tile_scatter_add_##name}},
 INGOT_STORED_TYPES(DEFINE_ACCESSES)
+DEFINE_ACCESS(add_to_f32, 4, true,
+              v_store_f32(at, stride, n, v_add_f32(v_load_f32(at, stride, n), ARG(f32, 0))))
 static const struct {
     tile_access load, store, gather, scatter[2];
 } tile_accesses[INGOT_DTYPE_COUNT] = {INGOT_STORED_TYPES(ACCESS_ENTRY)};
