@@ -15,12 +15,12 @@ static void write_gathered(ingot_call *c, const ingot_tensor *out, const ingot_t
     ingot_write(c, out, (ingot_pair){parts[0], parts[1]});
 }
 
-/* Whether memory runs along one of `dims`, so that a kernel gathers lane by lane, and not in runs.
- */
-static bool picks_elements(const ingot_tensor *tensor, unsigned dims)
+/* Whether reversing `dims` has a kernel gather lane by lane, and not in runs. */
+static bool breaks_runs(const ingot_tensor *tensor, unsigned dims)
 {
     for (int d = 0; d < tensor->rank; d++)
-        if (dims >> d & 1 && tensor->strides[d] == 1 && tensor->sizes[d] >= SHORTEST_LINE)
+        if (dims >> d & 1 && tensor->sizes[d] > 1 && tensor->strides[d] < SHORT_ROW &&
+            (tensor->strides[d] > 1 || tensor->sizes[d] >= SHORTEST_LINE))
             return true;
     return false;
 }
@@ -129,7 +129,7 @@ static void lower_flip(ingot_call *c)
     }
     write_gathered(c, &out, &source, offset);
     ingot_close(c);
-    if (picks_elements(self, dims))
+    if (breaks_runs(self, dims))
         prefer_host_to_move(c);
 }
 

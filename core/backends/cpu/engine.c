@@ -1,10 +1,12 @@
 /* engine.c: the CPU engine's vtable, and the choice between its two tiers. */
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "backends/cpu/common.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/grid.h"
+#include "backends/cpu/reorder.h"
 #include "backends/cpu/scratch.h"
 #include "backends/cpu/source.h"
 #include "base/error.h"
@@ -36,7 +38,10 @@ typedef struct {
     ingot_compilation *compilation;
 } version;
 
-typedef struct {
+/* A kernel with its dimensions in one order. */
+typedef struct prepared {
+    struct prepared *next; /* the same kernel in another order */
+    ingot_exchange exchange;
     ingot_arena arena;
     ingot_schedule schedule;
     ingot_program program;
@@ -46,31 +51,46 @@ typedef struct {
 
 static const ingot_isa *isa;
 
-static void forget(ingot_engine *engine, ingot_kernel *kernel)
+static void free_prepared(prepared *own)
 {
-    prepared *own = kernel->prepared[engine->id];
     ingot_compilation_free(own->general.compilation);
     for (int v = 0; v < MAX_FIXED_LENGTHS; v++)
         ingot_compilation_free(own->fixed[v].compilation);
     ingot_arena_free(&own->arena);
     ingot_free(own);
+}
+
+static void forget(ingot_engine *engine, ingot_kernel *kernel)
+{
+    for (prepared *own = kernel->prepared[engine->id], *next; own; own = next) {
+        next = own->next;
+        free_prepared(own);
+    }
     kernel->prepared[engine->id] = NULL;
 }
 
-static prepared *prepare(ingot_engine *engine, ingot_kernel *kernel)
+static prepared *prepare(const ingot_ir *ir, ingot_exchange exchange)
 {
-    prepared *own = kernel->prepared[engine->id];
-    if (own)
-        return own;
-    own = kernel->prepared[engine->id] = ingot_alloc_zeroed(1, sizeof *own);
+    prepared *own = ingot_alloc_zeroed(1, sizeof *own);
     if (!own)
         return NULL;
-    own->cost = ingot_ir_cost(&kernel->ir);
-    if (ingot_schedule_build(&kernel->ir, &own->arena, &own->schedule) &&
+    own->exchange = exchange;
+    own->cost = ingot_ir_cost(ir);
+    if (exchange.long_dim != exchange.short_dim)
+        ir = ingot_exchange_ir(exchange, ir, &own->arena);
+    if (ir && ingot_schedule_build(ir, &own->arena, &own->schedule) &&
         ingot_program_build(&own->schedule, isa->lanes, &own->arena, &own->program))
         return own;
-    forget(engine, kernel);
+    free_prepared(own);
     return NULL;
+}
+
+static prepared *prepare_exchanged(prepared *own, ingot_exchange exchange)
+{
+    prepared **place = &own->next;
+    while (*place && memcmp(&(*place)->exchange, &exchange, sizeof exchange) != 0)
+        place = &(*place)->next;
+    return *place ? *place : (*place = prepare(own->schedule.ir, exchange));
 }
 
 static version *version_for(prepared *own, const ingot_launch *launch, double points)
@@ -149,12 +169,9 @@ static void compile_if_hot(prepared *own, version *wanted, const ingot_launch *l
     ingot_error_free(err);
 }
 
-static ingot_error *launch(ingot_engine *engine, const ingot_launch *launch)
+static ingot_error *run(prepared *own, const ingot_launch *launch)
 {
     const ingot_ir *ir = &launch->kernel->ir;
-    prepared *own = prepare(engine, launch->kernel);
-    if (!own)
-        return ingot_error_no_memory();
     double points = (double)ingot_volume(ir->rank, launch->sizes, INGOT_ALL_DIMS);
     version *wanted = version_for(own, launch, points);
     ingot_error *err = NULL;
@@ -173,6 +190,21 @@ static ingot_error *launch(ingot_engine *engine, const ingot_launch *launch)
         wanted = &own->general;
     const ingot_cpu_code code = {isa, &own->program, wanted->compilation, own->cost};
     return err ? err : ingot_grid_run(&code, launch);
+}
+
+static ingot_error *launch(ingot_engine *engine, const ingot_launch *launch)
+{
+    void **place = &launch->kernel->prepared[engine->id];
+    prepared *own = *place ? *place : (*place = prepare(&launch->kernel->ir, (ingot_exchange){0}));
+    if (!own)
+        return ingot_error_no_memory();
+    const ingot_exchange exchange = ingot_exchange_choose(&own->schedule, launch, isa->lanes);
+    if (exchange.long_dim == exchange.short_dim)
+        return run(own, launch);
+    ingot_exchanged_launch exchanged;
+    ingot_exchange_launch(exchange, launch, &exchanged);
+    own = prepare_exchanged(own, exchange);
+    return own ? run(own, &exchanged.launch) : ingot_error_no_memory();
 }
 
 static double price(ingot_engine *engine, ingot_kind kind, const ingot_cost *cost)

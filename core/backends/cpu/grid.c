@@ -11,7 +11,10 @@ enum {
     BLOCK_WORK = 1 << 17,  /* small enough for a block's inputs to stay in cache */
     THREAD_WORK = 1 << 17, /* worth waking a thread for */
     FEW_BLOCKS = 8,        /* for each thread: with more, an odd one matters little */
+    FEW_ROWS = 8,
+    SHORT_STEP = 512, /* points */
     LINE = 128,
+    SECOND_LEVEL_SHARE = 64 << 10,
     FIRST_LEVEL_SHARE = 16 << 10, /* bytes that can be counted on to stay in the nearest cache */
     CACHE_WAYS = 8,
     CACHE_WAY_BYTES = 4096,
@@ -130,6 +133,22 @@ static int64_t transposed_lanes(const ingot_cpu_code *code, int64_t lane_step)
                           ingot_least(sets * CACHE_WAYS / 2, MOST_TRANSPOSED_LANES));
 }
 
+/* How many bytes a step along `dim` moves an operand, if an earlier dimension has steps in between.
+ * Otherwise 0. */
+static int64_t interleaved_step(const grid *g, int dim)
+{
+    const ingot_ir *ir = g->code->program->schedule->ir;
+    int64_t widest = 0;
+    for (int o = 0; o < ir->operand_count; o++) {
+        const int64_t *strides = g->launch->layouts[o].strides;
+        for (int d = 0; d < dim && g->memory[o]; d++)
+            if (strides[d] && strides[d] < strides[dim])
+                widest =
+                    ingot_greatest(widest, strides[dim] * ingot_dtype_size(ir->operands[o].dtype));
+    }
+    return widest;
+}
+
 /* Narrows the blocks of an elementwise kernel whose next row wants the same cache lines. */
 static int64_t lanes_worth_keeping(const grid *g)
 {
@@ -137,6 +156,9 @@ static int64_t lanes_worth_keeping(const grid *g)
     if (schedule->outer == INGOT_NO_DIM ||
         ingot_grid_short_lanes(g->code->isa, schedule, g->launch))
         return g->lane_size;
+    int64_t step = interleaved_step(g, schedule->lane);
+    if (step && (step < LINE / 2 || g->outer_size < FEW_ROWS))
+        return ingot_round_up(ingot_divide_up(FIRST_LEVEL_SHARE, ingot_least(step, LINE)), LINE);
     int64_t shared = 0;
     int64_t streamed = 0;
     for (int o = 0; o < schedule->ir->operand_count; o++) {
@@ -200,14 +222,19 @@ static void cut(grid *g, int64_t threads)
             ingot_round_up(ingot_greatest(ingot_divide_up(g->lane_size, tile), pieces), pieces);
         g->lane_chunk =
             ingot_least(tile, ingot_round_up(ingot_divide_up(g->lane_size, pieces), 16));
+        g->shares_lanes = interleaved_step(g, schedule->lane) != 0;
     }
     int64_t step_points = ir->along ? row : row * ingot_least(g->lane_chunk, g->lane_size);
     g->lane_chunks = ingot_divide_up(g->lane_size, g->lane_chunk);
-    g->outer_chunk = even_chunk(g->outer_size, ingot_greatest(1, block_points / step_points),
-                                others * g->lane_chunks, threads);
+    int64_t rows = ingot_greatest(1, block_points / step_points);
+    int64_t step = g->other_rank ? interleaved_step(g, schedule->outer) : 0;
+    bool is_interleaved = step && step_points < SHORT_STEP;
+    if (is_interleaved)
+        rows = ingot_least(rows, ingot_greatest(SECOND_LEVEL_SHARE / step, TILE_VECTORS));
+    g->outer_chunk = even_chunk(g->outer_size, rows, others * g->lane_chunks, threads);
     g->outer_chunks = ingot_divide_up(g->outer_size, g->outer_chunk);
     g->block_count = others * g->outer_chunks * g->lane_chunks;
-    g->shares_rows = shares_rows(g);
+    g->shares_rows = is_interleaved || shares_rows(g);
 
     int64_t spilled = ir->along ? row / g->lane_size * ingot_round_up(g->lane_size, 16) : tile;
     g->spill_bytes = spilled * (int64_t)sizeof(double);

@@ -97,12 +97,56 @@ V_INLINE vi32 v_read_first_i32(const int32_t *p, int n)
 }
 
 #ifdef V_AVX512
-#define V_WRITE_FIRST(p, n, bits)                                                                 \
-    (sizeof *(p) == 4 ? __builtin_ia32_storedqusi512_mask((void *)(p), v_read_whole_i32(&(bits)), \
-                                                          (uint16_t)((1U << (n)) - 1))            \
-                      : (void)__builtin_memcpy(p, &(bits), (unsigned)(n) * sizeof *(p)))
+typedef char v_chars __attribute__((vector_size(V_LANES)));
+typedef short v_shorts __attribute__((vector_size(2 * V_LANES)));
+#define V_FIRST_LANES(n) ((uint16_t)((1U << (n)) - 1))
+
+V_INLINE vu8 v_read_first_u8(const uint8_t *p, int n)
+{
+    return (vu8)__builtin_ia32_loaddquqi128_mask((const void *)p, (v_chars){0} + (char)*p,
+                                                 V_FIRST_LANES(n));
+}
+
+V_INLINE vu16 v_read_first_u16(const uint16_t *p, int n)
+{
+    return (vu16)__builtin_ia32_loaddquhi256_mask((const void *)p, (v_shorts){0} + (short)*p,
+                                                  V_FIRST_LANES(n));
+}
+
+V_INLINE void v_write_first_u8(uint8_t *p, int n, vu8 bits)
+{
+    __builtin_ia32_storedquqi128_mask((void *)p, (v_chars)bits, V_FIRST_LANES(n));
+}
+
+V_INLINE void v_write_first_u16(uint16_t *p, int n, vu16 bits)
+{
+    __builtin_ia32_storedquhi256_mask((void *)p, (v_shorts)bits, V_FIRST_LANES(n));
+}
+
+V_INLINE void v_write_first_i32(int32_t *p, int n, vi32 bits)
+{
+    __builtin_ia32_storedqusi512_mask((void *)p, bits, V_FIRST_LANES(n));
+}
+
+V_INLINE void v_write_first_i64(int64_t *p, int n, vi64 bits)
+{
+    const uint32_t words = (uint32_t)((1ULL << 2 * n) - 1);
+    __builtin_ia32_storedqusi512_mask((void *)p, (vi32)bits.low, (uint16_t)words);
+    if (n > V_LANES / 2)
+        __builtin_ia32_storedqusi512_mask((void *)(p + V_LANES / 2), (vi32)bits.high,
+                                          (uint16_t)(words >> V_LANES));
+}
+
+/* With masks, a run of any length is one instruction. */
+#define V_IS_CHEAP_RUN(n) 1
+#define V_WRITE_FIRST(type, p, n, bits) v_write_first_##type(p, n, bits)
+#define V_READ_FIRST(type)                                   \
+    if (stride == 1 && !(__builtin_constant_p(n) && n == 1)) \
+    return v_read_first_##type(p, n)
 #else
-#define V_WRITE_FIRST(p, n, bits) __builtin_memcpy(p, &(bits), (unsigned)(n) * sizeof *(p))
+#define V_IS_CHEAP_RUN(n) __builtin_constant_p(n)
+#define V_WRITE_FIRST(type, p, n, bits) __builtin_memcpy(p, &(bits), (unsigned)(n) * sizeof *(p))
+#define V_READ_FIRST(type)
 #endif
 
 /* Points and pixels have three or four parts. The last vector that is read ends at the last lane.
@@ -138,10 +182,12 @@ V_OUTLINE vi32 v_collect_i32(const int32_t *p, int64_t stride, int n)
  * V_ALTERNATE takes every other lane, if the second vector starts at the first one's last lane. */
 #define V_ALTERNATE(lane, x) (2 * (lane) + ((lane) >= V_LANES / 2))
 #define V_WRITE_ALTERNATE(lane, x) (p[(int64_t)2 * (lane)] = bits[lane])
-#define V_READ_PARTS                                     \
-    if (__builtin_constant_p(n) && n > 1 && stride == 1) \
-        return v_read_first_i32(p, n);                   \
-    if (stride == 2 && n == V_LANES)                     \
+#define V_READ_PARTS                       \
+    if (__builtin_constant_p(n) && n == 1) \
+        return v_splat_i32(*p);            \
+    if (V_IS_CHEAP_RUN(n) && stride == 1)  \
+        return v_read_first_i32(p, n);     \
+    if (stride == 2 && n == V_LANES)       \
     return V_SHUFFLE(v_read_whole_i32(p), v_read_whole_i32(p + V_LANES - 1), V_ALTERNATE, 0)
 #define V_WIDE_ALTERNATE(lane, x) (2 * (lane) - (lane) % 2 + 2 * ((lane) >= V_LANES / 2))
 #define V_WIDE_PARTS(p)                                                             \
@@ -178,8 +224,8 @@ V_OUTLINE vi32 v_collect_i32(const int32_t *p, int64_t stride, int n)
             v_write_whole_##type(p, bits);                                            \
         else if (__builtin_constant_p(n) && n == 1)                                   \
             *p = V_ARRAY(scalar, bits)[0];                                            \
-        else if (__builtin_constant_p(n) && stride == 1)                              \
-            V_WRITE_FIRST(p, n, bits);                                                \
+        else if (V_IS_CHEAP_RUN(n) && stride == 1)                                    \
+            V_WRITE_FIRST(type, p, n, bits);                                          \
         else                                                                          \
             WRITE_PARTS v_spread_##type(p, stride, n, bits);                          \
     }                                                                                 \
@@ -187,8 +233,8 @@ V_OUTLINE vi32 v_collect_i32(const int32_t *p, int64_t stride, int n)
     {                                                                                 \
         return BUILD(type, V_GATHERED);                                               \
     }
-V_DEFINE_MOVES(u8, uint8_t, V_BUILD, , )
-V_DEFINE_MOVES(u16, uint16_t, V_BUILD, , )
+V_DEFINE_MOVES(u8, uint8_t, V_BUILD, V_READ_FIRST(u8), )
+V_DEFINE_MOVES(u16, uint16_t, V_BUILD, V_READ_FIRST(u16), )
 V_DEFINE_MOVES(i32, int32_t, V_BUILD, V_READ_PARTS, V_WRITE_PARTS)
 V_DEFINE_MOVES(i64, int64_t, V_BUILD_WIDE, V_READ_WIDE_PARTS, )
 
