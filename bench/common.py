@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import resource
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -48,6 +49,13 @@ def data_file(folder: Path, name: str) -> Path:
     if not (folder / name).is_file():
         sys.exit(describe_missing(folder, name))
     return folder / name
+
+
+def wait_for_kernels() -> None:
+    """Wait until ingot has built what a run left unbuilt, which would take a core from the next."""
+    probe = ["pgrep", "-f", "/ingot-finish [0-9]"]
+    while subprocess.run(probe, check=False, stdout=subprocess.DEVNULL).returncode == 0:
+        time.sleep(0.2)
 
 
 def peak_rss_mb() -> float:

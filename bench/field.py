@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from common import add_data_option, describe_missing
+from common import add_data_option, describe_missing, wait_for_kernels
 from results import Row, record_row
 
 TOLERANCE = 0.01
@@ -55,6 +55,7 @@ def run(python: Path, side: str, names: list[str], args: argparse.Namespace) -> 
         done = subprocess.run(
             command, check=False, cwd=scratch, env=env, capture_output=True, text=True
         )
+    wait_for_kernels()
     if done.returncode:
         sys.exit(f"{done.stderr[-3000:]}\n{' '.join(command)} failed")
     timings: Timings = {}
