@@ -101,7 +101,7 @@ ingot_error *ingot_batch_run(const ingot_demand *demand)
         return NULL;
     outcome result = DONE;
     /* An atomic demand takes all its memory at once, so it brings in nothing that it can leave. */
-    bool is_alone = demand->is_atomic || demand->is_light;
+    bool is_alone = demand->is_atomic || demand->is_light || demand->is_stretch;
     manner how = {.extends = !is_alone, .minds_footprint = !is_alone};
     ingot_error *err = run_to_end(*demand, how, &result);
     if (result == OVERRUNS) {

@@ -1,10 +1,12 @@
 #include "tape/flush.h"
 
 #include "base/error.h"
+#include "base/numeric.h"
 #include "base/runtime.h"
 #include "exec/exec.h"
 #include "tape/batch.h"
 #include "tape/checks.h"
+#include "tape/period.h"
 #include "tape/timing.h"
 
 enum {
@@ -12,6 +14,7 @@ enum {
     MAX_RETAINED_BYTES = 128 << 20,
     SHORTEST_LOOP = 5, /* nodes; the rounds of a shorter loop are left to fuse with each other */
     LOOKBACK = 32,
+    STRETCH_NODES = 512,
 };
 
 static bool needs_no_run(const ingot_buffer *buffer, ingot_access access)
@@ -138,9 +141,33 @@ static ingot_error *run_last_round(const ingot_node *next, const ingot_node *ear
     return ingot_batch_run(&round);
 }
 
+/* A loop that updates nothing in place shows its rounds only by repeating itself. Stretches of
+ * whole rounds are the same batch, and share one small plan. What is left over starts the next one.
+ */
+static ingot_error *run_stretches(void)
+{
+    const ingot_period period = ingot_period_find(MAX_NODES / 8, MAX_NODES * 3 / 4);
+    if (!period.length)
+        return NULL;
+    const int64_t stretch = ingot_round_up(STRETCH_NODES, period.length);
+    uint64_t ends[MAX_NODES / STRETCH_NODES];
+    int count = 0;
+    int64_t seen = 0;
+    for (const ingot_node *node = period.first; node && count < MAX_NODES / STRETCH_NODES;
+         node = node->next)
+        if (++seen % stretch == 0)
+            ends[count++] = node->serial;
+    ingot_error *err = ingot_timing_run_dropped();
+    for (int s = 0; s < count && !err; s++)
+        err = ingot_batch_run(&(ingot_demand){.until = ends[s], .is_stretch = true});
+    return err;
+}
+
 ingot_error *ingot_flush_before(const ingot_node *nodes)
 {
     ingot_error *err = ingot_timing_before(nodes);
+    if (!err && ingot_rt.stats.pending_nodes >= MAX_NODES)
+        err = run_stretches();
     if (err)
         return err;
     if (is_past(MAX_NODES, MAX_RETAINED_BYTES)) {

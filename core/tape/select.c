@@ -106,8 +106,11 @@ static void select_roots(ingot_batch *batch, const ingot_demand *demand)
 {
     if (demand->buffer)
         select_back(batch, demand->buffer->last, demand->readers);
-    for (ingot_node *node = ingot_tape.last; node && demand->until && node->serial > demand->after;
-         node = node->previous)
+    for (ingot_node *node = ingot_tape.first;
+         node && demand->is_stretch && node->serial <= demand->until; node = node->next)
+        select_node(batch, node);
+    for (ingot_node *node = demand->is_stretch ? NULL : ingot_tape.last;
+         node && demand->until && node->serial > demand->after; node = node->previous)
         if (node->serial <= demand->until && (!demand->only_updates || updates_memory(node)))
             select_node(batch, node);
     for (ingot_check_set rest = demand->checks & ingot_checks_open(); rest; rest &= rest - 1) {
@@ -130,9 +133,9 @@ static int by_serial(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static void sort_nodes(ingot_batch *batch)
+static void sort_nodes(ingot_batch *batch, const ingot_demand *demand)
 {
-    if (batch->node_count < ingot_rt.stats.pending_nodes / 8) {
+    if (!demand->is_stretch && batch->node_count < ingot_rt.stats.pending_nodes / 8) {
         qsort((void *)batch->nodes, (size_t)batch->node_count, sizeof *batch->nodes, by_serial);
         return;
     }
@@ -210,6 +213,6 @@ ingot_error *ingot_select(const ingot_demand *demand, bool extend, ingot_batch *
     if (!out->node_count)
         return NULL;
     select_dependencies(out, extend);
-    sort_nodes(out);
+    sort_nodes(out, demand);
     return describe(out, demand);
 }

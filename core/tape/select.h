@@ -18,6 +18,7 @@ typedef struct {
     bool leftovers;        /* the steps that stopped plans have left */
     bool required;         /* otherwise a large value that is cheap to compute may stay pending */
     bool is_light;         /* as in tape/light.h: it runs by itself, on the CPU */
+    bool is_stretch;       /* it ends at `until`, though later nodes read its temporaries */
     bool is_atomic;        /* as in ingot_request */
 } ingot_demand;
 

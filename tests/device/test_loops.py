@@ -119,3 +119,26 @@ def test_the_gradients_of_a_reused_weight_are_summed_as_they_come(device):
     before = torch.ingot.memory_allocated()
     assert_matches_cpu(gradient, device, rtol=1e-3, atol=1e-4)
     assert torch.ingot.max_memory_allocated() - before < 10 * 512 * 512 * 4
+
+
+@pytest.mark.parametrize("extra", [0, 1, 2, 3])
+def test_a_long_loop_that_reads_nothing_is_planned_a_few_times(device, extra):
+    def run(where):
+        now, before = (put(integers(50, 6, 5, key=key), where) for key in range(2))
+        kept = []
+        for _ in range(3000):
+            after = (now.roll(1, 0) * 3 - before) % 101
+            for _ in range(extra):
+                after = after ^ now
+            after[0] = after[-1]
+            now, before = after, now
+            kept.append(now)
+        return [now, before, *kept[::250]]
+
+    earlier = torch.ingot.stats()
+    assert_matches_cpu(run, device)
+    plans, flushes = (
+        torch.ingot.stats()[name] - earlier[name] for name in ("plans_built", "flushes")
+    )
+    assert flushes >= 30
+    assert plans <= 8
