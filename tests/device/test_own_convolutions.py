@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 
-from helpers import put
+from helpers import noise, put
 
 pytestmark = pytest.mark.usefixtures("without_onednn")
 
@@ -99,3 +99,31 @@ def test_winograds_method_rounds_no_worse_than_stock(device):
     result = torch.conv2d(put(x, device), put(weight, device)).cpu()
     assert (result - exact).norm() <= 1.5 * (torch.conv2d(x, weight) - exact).norm()
     assert torch.equal(result == 0, exact == 0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pointwise_convolutions_are_ours_beside_onednn(device, seed):
+    pick = random.Random(seed)
+    torch.manual_seed(seed)
+    rank, inputs, outputs = pick.randint(1, 3), pick.randint(4, 70), pick.randint(1, 70)
+    x = laid_out(whole_numbers(3, inputs, *(pick.randint(1, 12) for _ in range(rank))), pick)
+    weight = laid_out(whole_numbers(outputs, inputs, *[1] * rank), pick)
+    stride, padding = ([pick.randint(low, low + 1) for _ in range(rank)] for low in (1, 0))
+    settings = (stride, padding, [1] * rank, False, [0] * rank, 1)
+    with torch.backends.mkldnn.flags(enabled=True, allow_tf32=None):
+        assert check(device, x, weight, whole_numbers(outputs), settings) == 0
+
+
+@pytest.mark.parametrize("images", [1, 5, 12])
+def test_winograds_bits_do_not_depend_on_the_threads(device, images):
+    x, weight = put(noise(images, 64, 23, 24), device), put(noise(64, 64, 3, 3), device)
+    threads, results = torch.get_num_threads(), []
+    try:
+        for count in (1, 2, 3):
+            torch.set_num_threads(count)
+            results.append(torch.conv2d(x, weight, padding=1).cpu())
+    finally:
+        torch.set_num_threads(threads)
+    assert all(torch.equal(results[0], other) for other in results[1:])
+    exact = torch.conv2d(x.cpu().double(), weight.cpu().double(), padding=1)
+    torch.testing.assert_close(results[0].double(), exact, rtol=1e-4, atol=1e-4)

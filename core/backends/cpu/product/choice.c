@@ -15,6 +15,7 @@ enum {
     FEWEST_TERMS = 10,
     MUCH_WORK = 1 << 19, /* multiply-adds */
     FEWEST_CHANNELS = 4,
+    MANY_TAPS = 25,
 };
 
 /* MKL uses AVX-512 on Intel's processors only. */
@@ -50,6 +51,19 @@ bool ingot_cpu_has_better_skinny_product(const ingot_gemm *gemm)
            (!(libraries & INGOT_HOST_ACCELERATE) || ingot_least(gemm->m, gemm->n) < FEWEST_VECTORS);
 }
 
+/* oneDNN moves its operands into blocked layouts, which a plain product never repays. It has quick
+ * kernels for the gradients of only the smallest depthwise filters. */
+static bool beats_onednn(ingot_kind kind, const ingot_convolution *conv)
+{
+    int64_t taps = ingot_volume(conv->spatial_rank, conv->weight.sizes + 2, INGOT_ALL_DIMS);
+    if (conv->transposed)
+        return false;
+    if (conv->groups == 1)
+        return taps == 1 && conv->weight.sizes[1] >= FEWEST_CHANNELS;
+    return kind == INGOT_KIND_CONVOLUTION_BACKWARD && conv->spatial_rank == 2 &&
+           taps >= MANY_TAPS && ingot_depthwise_suits(conv);
+}
+
 bool ingot_cpu_has_better_convolution(const ingot_routine *routine)
 {
     if (routine->kind != INGOT_KIND_CONVOLUTION && routine->kind != INGOT_KIND_CONVOLUTION_BACKWARD)
@@ -61,7 +75,7 @@ bool ingot_cpu_has_better_convolution(const ingot_routine *routine)
     if (ingot_winograd_suits(conv))
         return true;
     if (libraries & INGOT_HOST_ONEDNN)
-        return false;
+        return beats_onednn(routine->kind, conv);
     /* The host makes one product for each group, of patches that it stores. */
     if (conv->groups > 1)
         return true;
