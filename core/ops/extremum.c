@@ -114,6 +114,8 @@ static void lower_range(ingot_call *c)
     store(c, &lows, low);
     store(c, &highs, high);
     ingot_close(c);
+    if (is_long_run_of_narrow_integers(&rows))
+        ingot_prefer_host(c);
 }
 
 const ingot_row ingot_extremum_rows[] = {

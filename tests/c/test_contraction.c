@@ -1,10 +1,9 @@
 /* test_contraction.c: random contractions of small integers, whose sums are exact, on each
  * instruction set that this CPU has. */
-#include "backends/cpu/program.h"
 #include "backends/cpu/scratch.h"
-#include "base/runtime.h"
 #include "chance.h"
 #include "check.h"
+#include "machines.h"
 
 enum { SETS = 4, BATCH = 0, ROWS, COLUMNS, TERMS, ROUNDS = 150 };
 
@@ -12,20 +11,6 @@ enum { SETS = 4, BATCH = 0, ROWS, COLUMNS, TERMS, ROUNDS = 150 };
 static const unsigned movers[SETS] = {
     1 << INGOT_SUMS | 1 << INGOT_LEFT | 1 << INGOT_RIGHT, 1 << INGOT_SUMS | 1 << INGOT_LEFT,
     1 << INGOT_SUMS | 1 << INGOT_RIGHT, 1 << INGOT_LEFT | 1 << INGOT_RIGHT};
-
-static int threads;
-
-static int thread_count(void)
-{
-    return threads;
-}
-
-/* Backwards, as threads may. */
-static void parallel_for(int64_t count, void (*body)(void *, int64_t, int64_t), void *context)
-{
-    while (count--)
-        body(context, count, count + 1);
-}
 
 static int64_t size_of(const ingot_index_set *set)
 {
@@ -125,7 +110,7 @@ static void try_one(const ingot_isa *isa, bool is_lanewise)
     const ingot_contraction c = {
         data[INGOT_SUMS], data[INGOT_LEFT], data[INGOT_RIGHT], below(2) ? data[INGOT_BIAS] : NULL,
         sets[BATCH],      sets[ROWS],       sets[COLUMNS],     sets[TERMS]};
-    threads = 1 + (int)below(5);
+    use_threads(1 + (int)below(5));
     CHECK_OK(ingot_contract_on(isa, &c));
     check_sums(&c);
     for (int64_t i = 0; i < lengths[INGOT_SUMS]; i++)
@@ -143,7 +128,7 @@ static void threads_do_not_change_the_bits(const ingot_isa *isa)
     for (int i = 0; i < K * N; i++)
         left[i % (M * K)] = right[i] = 1 / (float)(1 + below(1000));
     for (int run = 0; run < 2; run++) {
-        threads = run ? 7 : 1;
+        use_threads(run ? 7 : 1);
         CHECK_OK(ingot_contract_on(isa, &(ingot_contraction){.sums = sums[run],
                                                              .left = left,
                                                              .right = right,
@@ -157,16 +142,10 @@ static void threads_do_not_change_the_bits(const ingot_isa *isa)
 
 int main(void)
 {
-    ingot_rt.host = (ingot_host){.parallel_for = parallel_for, .thread_count = thread_count};
-    const ingot_isa *isas[] = {&ingot_isa_baseline,
-#ifdef __x86_64__
-                               &ingot_isa_avx2, &ingot_isa_avx512
-#endif
-    };
-    for (int i = 0; i == 0 || isas[i - 1] != ingot_isa_detect(); i++) {
+    for (const ingot_isa *isa = next_isa(NULL); isa; isa = next_isa(isa)) {
         for (int round = 0; round < ROUNDS; round++)
-            try_one(isas[i], round % 5 == 0);
-        threads_do_not_change_the_bits(isas[i]);
+            try_one(isa, round % 5 == 0);
+        threads_do_not_change_the_bits(isa);
     }
     ingot_cpu_free_scratch();
     return 0;

@@ -16,7 +16,7 @@ def check(function, *shapes, dtype=torch.float32):
     inputs = [torch.randn(shape, dtype=dtype) for shape in shapes]
     result = function(*(x.to("ingot") for x in inputs)).cpu()
     torch.testing.assert_close(result, function(*inputs), rtol=1e-4, atol=1e-4)
-    print(zlib.crc32(result.contiguous().numpy().tobytes()))
+    print(zlib.crc32(result.contiguous().view(torch.uint8).numpy().tobytes()))
 
 def check_exactly(function, *dtypes):
     inputs = [torch.randint(-2**15, 2**15, (5, 333)).to(dtype) for dtype in dtypes]
@@ -59,6 +59,14 @@ check(lambda x: x[:, :5] * x[:, 1:6], (70_000, 7))
 check(lambda x: x * x[:, :1] - x.unfold(0, 9, 1).mean((0, 2)), (1001, 3))
 check(lambda x: x[:, ::3].softmax(1) + x[:, 1::3].var(1, keepdim=True), (7, 3003))
 check(lambda w, x, y: y @ (w @ x).outer(x), (301, 257), (257,), (301,), dtype=torch.float64)
+check(lambda x: x * x.mT + x[:, :1], (20_001, 3, 3))  # from here on, dimensions are exchanged
+check(lambda x: x[:, :2, 1:].exp(), (20_001, 3, 3), dtype=torch.float64)
+check(lambda x: x.flip(2, 3) + 1, (40, 33, 3, 3))
+check(lambda x: x.add_(x.flip(1).clone()), (30_001, 4))
+check(lambda x, y: (x * y).softmax(2), (5001, 4, 16), (4, 16))
+check(lambda x, y: (x * y).sum(2), (5001, 3, 4, 8), (3, 4, 1))
+check(lambda x: x.scatter_add(2, x.argsort(2) // 2, x.transpose(1, 3)), (999, 5, 6, 5))
+check(lambda x: torch.cat([-x[..., 7:], x[..., :7]], 2), (999, 4, 14), dtype=torch.bfloat16)
 """
 
 
@@ -184,3 +192,20 @@ def test_deviations_whose_squares_leave_float32(device, size, dim):
         return [*spreads, put(x, device).var(dim)] if 1e-19 < size < 1e19 else spreads
 
     assert_matches_cpu(run, device, rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("vectors", [1, 2, 3, 4, 5, 8, 9])
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_a_few_vectors_times_a_large_matrix(device, vectors, by_columns):
+    """Sums of products of small whole numbers are exact in any order."""
+
+    def run(where):
+        x, matrix, bias = (
+            put(integers(9, *shape).float() - 4, where)
+            for shape in ((vectors, 602), (301, 301), (300,))
+        )
+        x, matrix = x[:, ::2], (matrix.T if by_columns else matrix)[:, 1:]
+        batch = matrix.expand(2, -1, -1)
+        return [torch.addmm(bias, x, matrix), matrix.T @ x.T, x.expand(2, -1, -1) @ batch]
+
+    assert_matches_cpu(run, device, rtol=0, atol=0)

@@ -8,6 +8,7 @@ from helpers import assert_matches_cpu, assert_same, integers, noise, put
 COLUMNS = integers(600, 600)
 OFFERS = {
     "flip": (torch.uint8, lambda x, _: x[1:].flip(1)),
+    "aminmax": (torch.uint8, lambda x, _: x.aminmax().min),
     "index_select": (torch.float32, lambda x, columns: x.index_select(1, columns)),
     "max": (torch.int8, lambda x, _: x.max()),
     "amin": (torch.int16, lambda x, _: x.amin(1, keepdim=True)),

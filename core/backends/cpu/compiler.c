@@ -10,7 +10,7 @@
 
 /* Rough figures for GCC. A call pays for starting, the prelude and linking, however many kernels it
  * has. They decide only when a kernel is built, and with which others. */
-static const double CALL_SECONDS = 0.06, KERNEL_SECONDS = 0.03, KERNEL_SECONDS_PER_COST = 3e-4;
+static const double CALL_SECONDS = 0.06, KERNEL_SECONDS = 0.04, KERNEL_SECONDS_PER_COST = 6e-4;
 
 /* No kernel of a call can be used until all are built. */
 static const double LONGEST_CALL_SECONDS = 2;
@@ -18,9 +18,9 @@ enum { MOST_IN_A_CALL = 64 };
 
 /* A compiler starts at a low priority, on cycles that the program does not want. A busy program
  * leaves none. With a normal share, the compiler holds up one of its threads and so all of them,
- * and a short program never earns that back. So it gets one only when some kernels have lost
- * several times what their call takes. Such a call also takes those that are well on their way. */
-static const double PATIENCE = 3, WELL_ON_ITS_WAY = 0.5;
+ * and a short program never earns that back. So it gets one only when some kernels have lost more
+ * than their call takes. Such a call also takes those that are well on their way. */
+static const double PATIENCE = 2.5, WELL_ON_ITS_WAY = 0.5;
 
 struct ingot_compilation {
     const ingot_isa *isa;

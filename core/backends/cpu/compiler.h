@@ -15,7 +15,7 @@ ingot_compilation *ingot_compilation_new(const ingot_isa *isa, ingot_text *sourc
 ingot_error *ingot_compilation_build(ingot_compilation *compilation);
 
 /* Has it built in the background, once, or else after the program's end. `lost_seconds` is what
- * doing without it is about to cost. Returns the reason, once, if the background compiler has given
+ * doing without it has just cost. Returns the reason, once, if the background compiler has given
  * up. */
 ingot_error *ingot_compilation_request(ingot_compilation *compilation, double lost_seconds);
 

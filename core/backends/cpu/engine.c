@@ -12,7 +12,6 @@
 #include "base/error.h"
 #include "base/numeric.h"
 #include "base/runtime.h"
-#include "base/threads.h"
 
 /* Work is counted as points times the cost of one. The rule looks at single launches, not at a
  * running total, so a program's set of compiled kernels is settled after its second round. */
@@ -30,8 +29,9 @@ enum {
     MAX_FIXED_LENGTHS = 3, /* a kernel that sees more runs the others with its general code */
 };
 
-/* A rough figure for AVX2, which matters only to when a compile starts. */
-static const double INTERPRETER_OVERHEAD_SECONDS = 1e-10; /* for one instruction at one point */
+/* Rough figures for compiled code on one thread, which matter only to when a compile starts. */
+static const double VECTOR_SECONDS = 2.5e-10, BYTE_SECONDS = 4e-11;
+static const double MOST_SAVED = 0.7; /* of the interpreter's time */
 
 typedef struct {
     int fixed_lanes; /* or 0 */
@@ -45,7 +45,7 @@ typedef struct prepared {
     ingot_arena arena;
     ingot_schedule schedule;
     ingot_program program;
-    int cost;
+    int cost, bytes; /* of one point */
     version general, fixed[MAX_FIXED_LENGTHS];
 } prepared;
 
@@ -69,6 +69,16 @@ static void forget(ingot_engine *engine, ingot_kernel *kernel)
     kernel->prepared[engine->id] = NULL;
 }
 
+static int bytes_of_point(const ingot_ir *ir)
+{
+    const unsigned all = (1U << ir->rank) - 1;
+    int bytes = 0;
+    for (const ingot_operand *o = ir->operands; o < ir->operands + ir->operand_count; o++)
+        if (o->binding != INGOT_NO_BINDING && o->moves == all)
+            bytes += (int)ingot_dtype_size(o->dtype);
+    return bytes;
+}
+
 static prepared *prepare(const ingot_ir *ir, ingot_exchange exchange)
 {
     prepared *own = ingot_alloc_zeroed(1, sizeof *own);
@@ -76,6 +86,7 @@ static prepared *prepare(const ingot_ir *ir, ingot_exchange exchange)
         return NULL;
     own->exchange = exchange;
     own->cost = ingot_ir_cost(ir);
+    own->bytes = bytes_of_point(ir);
     if (exchange.long_dim != exchange.short_dim)
         ir = ingot_exchange_ir(exchange, ir, &own->arena);
     if (ir && ingot_schedule_build(ir, &own->arena, &own->schedule) &&
@@ -136,8 +147,8 @@ static void collect(const prepared *own)
     ingot_text_free(&source);
 }
 
-static void compile_if_hot(prepared *own, version *wanted, const ingot_launch *launch,
-                           double points)
+/* Looks for the code of a launch with enough work. True if it is missing, and should be built. */
+static bool is_hot(prepared *own, version *wanted, const ingot_launch *launch, double points)
 {
     const ingot_kernel *kernel = launch->kernel;
     int64_t lanes = launch->sizes[own->schedule.lane];
@@ -145,24 +156,32 @@ static void compile_if_hot(prepared *own, version *wanted, const ingot_launch *l
         points *= (double)POINTS_PER_RUN / (double)lanes;
     double work = points * own->cost;
     if (work < WORTH_COMPILING || code_of(wanted))
-        return;
+        return false;
     if (ingot_common_kernels_are_wanted()) {
         collect(own);
-        return;
+        return false;
     }
     bool again = wanted->compilation;
     wanted->compilation = again ? wanted->compilation : new_job(own, wanted, kernel->name);
     if (!wanted->compilation || code_of(wanted))
-        return;
+        return false;
     /* The general code may be at hand, and serves until the fixed one is built. */
     if (!own->general.compilation)
         own->general.compilation = new_job(own, &own->general, kernel->name);
-    if (!again && work < WORTH_COMPILING_ONCE)
-        return;
-    double lost_seconds = points * kernel->ir.instr_count * INTERPRETER_OVERHEAD_SECONDS /
-                          (double)ingot_thread_count();
-    ingot_error *err =
-        ingot_compilation_request(wanted->compilation, code_of(&own->general) ? 0 : lost_seconds);
+    return again || work >= WORTH_COMPILING_ONCE;
+}
+
+/* How much of the interpreter's `seconds` compiled code would have saved. */
+static double lost_seconds(const ingot_cpu_code *code, double points, double seconds)
+{
+    double each = fmax(code->cost * VECTOR_SECONDS / isa->lanes, code->bytes * BYTE_SECONDS);
+    double compiled = points * each / (double)ingot_grid_threads(code, (int64_t)points);
+    return fmax(0, fmin(seconds - compiled, seconds * MOST_SAVED));
+}
+
+static void request(const version *wanted, double lost)
+{
+    ingot_error *err = ingot_compilation_request(wanted->compilation, lost);
     if (err)
         ingot_warn("kernels will be interpreted, which gives the same results more slowly: %s",
                    ingot_error_message(err));
@@ -178,18 +197,26 @@ static ingot_error *run(prepared *own, const ingot_launch *launch)
     if (ingot_rt.settings.tier == INGOT_TIER_COMPILED)
         err =
             ingot_error_wrap(compile_now(own, wanted, launch->kernel->name), "INGOT_TIER=compiled");
-    else if (ingot_rt.settings.tier == INGOT_TIER_AUTO)
-        compile_if_hot(own, wanted, launch, points);
-
     for (int b = 0; b < ir->binding_count && !err; b++) {
         ingot_access writes = launch->overwritten >> b & 1 ? INGOT_OVERWRITE : INGOT_UPDATE;
         err = ingot_memory_for_host(launch->memories[b],
                                     ir->stored_bindings >> b & 1 ? writes : INGOT_READ);
     }
-    if (!code_of(wanted) && code_of(&own->general))
-        wanted = &own->general;
-    const ingot_cpu_code code = {isa, &own->program, wanted->compilation, own->cost};
-    return err ? err : ingot_grid_run(&code, launch);
+    if (err)
+        return err;
+    const bool builds =
+        ingot_rt.settings.tier == INGOT_TIER_AUTO && is_hot(own, wanted, launch, points);
+    const version *used = !code_of(wanted) && code_of(&own->general) ? &own->general : wanted;
+    const ingot_cpu_code code = {isa, &own->program, used->compilation, own->cost, own->bytes};
+    if (builds)
+        request(wanted, 0); /* now, since a long launch may take it up half way */
+    if (!builds || code_of(used))
+        return ingot_grid_run(&code, launch);
+    const double start = ingot_seconds();
+    err = ingot_grid_run(&code, launch);
+    if (!code_of(used))
+        request(wanted, lost_seconds(&code, points, ingot_seconds() - start));
+    return err;
 }
 
 static ingot_error *launch(ingot_engine *engine, const ingot_launch *launch)

@@ -242,12 +242,21 @@ static void cut(grid *g, int64_t threads)
         g->code->program->scratch_bytes + schedule->kept_count * g->spill_bytes + 1, LINE);
 }
 
+/* A kernel that only moves data is shared as soon as PyTorch's would be. Otherwise its data would
+ * pass between the cores on its way to and from those. */
+int64_t ingot_grid_threads(const ingot_cpu_code *code, int64_t points)
+{
+    enum { MOST_BYTES = 8 };
+    int64_t work = ingot_greatest(code->cost, ingot_least(code->bytes, MOST_BYTES));
+    int64_t threads = points / ingot_divide_up(THREAD_WORK, work);
+    return threads > 1 ? ingot_least(threads, ingot_thread_count()) : 1;
+}
+
 ingot_error *ingot_grid_run(const ingot_cpu_code *code, const ingot_launch *launch)
 {
     const ingot_ir *ir = &launch->kernel->ir;
-    int64_t threads = ingot_volume(ir->rank, launch->sizes, INGOT_ALL_DIMS) /
-                      ingot_divide_up(THREAD_WORK, code->cost);
-    threads = threads > 1 ? ingot_least(threads, ingot_thread_count()) : 1;
+    int64_t threads =
+        ingot_grid_threads(code, ingot_volume(ir->rank, launch->sizes, INGOT_ALL_DIMS));
     grid g;
     g.code = code;
     g.launch = launch;

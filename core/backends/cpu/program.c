@@ -105,6 +105,9 @@ static ingot_action action_for(const allocator *a, ingot_value value, bool folds
         action.args[0] = folds ? action.args[0] : action.result;
         action.args[1] = a->totals[value];
     }
+    action.is_plain = action.result.spill == INGOT_NOT_KEPT;
+    for (int i = 0; i < 3; i++)
+        action.is_plain &= action.args[i].spill == INGOT_NOT_KEPT;
     return action;
 }
 

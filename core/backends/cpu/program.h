@@ -28,6 +28,7 @@ typedef enum {
 typedef struct {
     const ingot_instr *instr;
     ingot_action_kind kind;
+    bool is_plain;      /* none of its registers is spilled */
     uint8_t input_type; /* of the first argument */
     ingot_register result, args[3];
 } ingot_action;

@@ -99,9 +99,15 @@ static void reduce_run(const machine *m, const ingot_action *action, tile_call *
 }
 
 /* Runs of one row share their accumulator, and are folded in their order. */
-static void reduce(const machine *m, const ingot_action *action, const tile_call *call)
+static void reduce(const machine *m, const ingot_action *action, tile_call *call)
 {
-    tile_call one = *call;
+    if (!m->pitch) {
+        reduce_run(m, action, call);
+        return;
+    }
+    tile_call one;
+    one.lanes = call->lanes;
+    one.steps[0] = call->steps[0];
     one.vectors = ingot_divide_up(call->lanes, V_LANES);
     for (int run = 0; run < m->runs; run++) {
         int row = m->schedule->middle_count ? 0 : run;
@@ -159,6 +165,11 @@ static void access_memory(const machine *m, const ingot_action *action, const ti
     int offsets = instr->opcode != INGOT_LOAD;
     bool as_a_run = ingot_moves_a_run(m->schedule, instr);
     bool by_lane = instr->args[offsets] != INGOT_NO_VALUE && !as_a_run;
+    if (instr->opcode == INGOT_LOAD && !wide && dtype == INGOT_F32 && !m->pitch &&
+        instr->args[0] == INGOT_NO_VALUE) {
+        *(vf32 *)call->result = v_load_f32(m->block->memory[instr->ref] + first * bytes, 0, 1);
+        return;
+    }
     tile_runs runs;
     runs.stride = stride;
     runs.count = m->runs;
@@ -215,7 +226,7 @@ static void perform_special(const machine *m, const ingot_action *action, tile_c
 }
 
 /* A ragged vector would reach past the operand's end. */
-static const void *view_or_load(const machine *m, const ingot_action *action, const tile_call *call)
+static const void *view_or_load(const machine *m, const ingot_action *action, tile_call *call)
 {
     int operand = action->instr->ref;
     bool has_gaps =
@@ -223,31 +234,47 @@ static const void *view_or_load(const machine *m, const ingot_action *action, co
     if (call->lanes % V_LANES == 0 && !has_gaps)
         return m->block->memory[operand] +
                (m->origins[operand] + m->first_lane) * action->result.lane_bytes;
+    call->result = address(m, action->result);
     access_memory(m, action, call, true);
     return call->result;
 }
 
 /* `lanes` is 0 for values that are the same in all lanes. */
-static void perform(machine *m, ingot_action_list list, int lanes)
+static void perform_all(machine *m, ingot_action_list list, int lanes)
 {
-    tile_call call = {.lanes = lanes ? lanes : 1};
+    char *const scratch = m->block->scratch;
+    tile_call call;
+    call.lanes = lanes ? lanes : 1;
     call.vectors = m->pitch ? (int64_t)m->runs * m->pitch : ingot_divide_up(call.lanes, V_LANES);
     for (const ingot_action *action = list.actions; action < list.actions + list.count; action++) {
         const ingot_instr *instr = action->instr;
-        call.result = address(m, action->result);
+        if (action->result.view) {
+            m->views[action->result.view] = view_or_load(m, action, &call);
+            continue;
+        }
+        call.result =
+            action->is_plain ? scratch + action->result.offset : address(m, action->result);
+#pragma GCC unroll 3
         for (int a = 0; a < 3; a++) {
-            int view = action->args[a].view;
-            call.args[a] = view ? m->views[view] : address(m, action->args[a]);
-            call.steps[a] = action->args[a].step;
+            const ingot_register *arg = &action->args[a];
+            if (arg->view)
+                call.args[a] = m->views[arg->view];
+            else
+                call.args[a] = action->is_plain ? scratch + arg->offset : address(m, *arg);
+            call.steps[a] = arg->step;
         }
         if (instr->opcode < INGOT_PRIMITIVE_COUNT)
             tile_primitives[instr->opcode]
                            [instr->opcode == INGOT_WHERE ? instr->type : action->input_type](&call);
-        else if (action->result.view)
-            m->views[action->result.view] = view_or_load(m, action, &call);
         else
             perform_special(m, action, &call, lanes > 0);
     }
+}
+
+static inline void perform(machine *m, ingot_action_list list, int lanes)
+{
+    if (list.count)
+        perform_all(m, list, lanes);
 }
 
 /* Starts the accumulators of a pass, or moves its float32 sums into float64. */

@@ -113,6 +113,18 @@ V_INLINE vu16 v_read_first_u16(const uint16_t *p, int n)
                                                   V_FIRST_LANES(n));
 }
 
+V_INLINE vi64 v_read_first_i64(const int64_t *p, int n)
+{
+    const uint32_t words = (uint32_t)((1ULL << 2 * n) - 1);
+    const vi32 first = (vi32)v_splat_i64h(*p);
+    vi64 lanes = {(vi64h)__builtin_ia32_loaddqusi512_mask((const void *)p, first, (uint16_t)words),
+                  (vi64h)first};
+    if (n > V_LANES / 2)
+        lanes.high = (vi64h)__builtin_ia32_loaddqusi512_mask((const void *)(p + V_LANES / 2), first,
+                                                             (uint16_t)(words >> V_LANES));
+    return lanes;
+}
+
 V_INLINE void v_write_first_u8(uint8_t *p, int n, vu8 bits)
 {
     __builtin_ia32_storedquqi128_mask((void *)p, (v_chars)bits, V_FIRST_LANES(n));
@@ -194,6 +206,7 @@ V_OUTLINE vi32 v_collect_i32(const int32_t *p, int64_t stride, int n)
     (vi64h) V_SHUFFLE(v_read_whole_i32(p), v_read_whole_i32((p) + V_LANES / 2 - 1), \
                       V_WIDE_ALTERNATE, 0)
 #define V_READ_WIDE_PARTS            \
+    V_READ_FIRST(i64);               \
     if (stride == 2 && n == V_LANES) \
     return ((vi64){V_WIDE_PARTS(p), V_WIDE_PARTS(p + V_LANES)})
 #define V_WRITE_PARTS                 \
