@@ -37,8 +37,9 @@ bool record_copy(const at::Tensor &target, const at::Tensor &source)
     static const int id = ingot_op_find("copy_");
     static const Lowering &lowering = *new Lowering(id, copy_op().schema());
     ingot_outcome outcome;
-    if (lowering.record(outcome, target, source, false))
-        return true;
+    if (const Answer answer = lowering.record(outcome, target, source, false);
+        answer != Answer::unasked)
+        return answer == Answer::recorded;
     Stack stack{target, source, false};
     return lowering.record(stack);
 }

@@ -26,8 +26,12 @@ class LoweredKernel final : public c10::OperatorKernel
             op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
             return;
         }
-        if (lowering.record(*stack))
-            return;
+        if (!lowering.record(*stack))
+            run_declined(op, stack);
+    }
+
+    void run_declined(const c10::OperatorHandle &op, Stack *stack) const
+    {
         if (declines_to_host && simplify_operands(op.schema(), *stack) && lowering.record(*stack))
             return;
         if (declines_to_host)
@@ -36,9 +40,9 @@ class LoweredKernel final : public c10::OperatorKernel
             op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
     }
 
-    template <class... Values> bool record(ingot_outcome &outcome, const Values &...values) const
+    template <class... Values> Answer record(ingot_outcome &outcome, const Values &...values) const
     {
-        return !is_being_traced() && lowering.record(outcome, values...);
+        return is_being_traced() ? Answer::unasked : lowering.record(outcome, values...);
     }
 
   private:
@@ -55,7 +59,7 @@ class LoweredKernel final : public c10::OperatorKernel
 };
 
 // Boxing takes a reference to each tensor. For one that only Python holds, that takes the GIL, and
-// so does giving it up: together a sixth of a small op's time.
+// so does giving it up.
 template <class Result, class First, class... Rest>
 class UnboxedKernel final : public c10::OperatorKernel
 {
@@ -67,14 +71,14 @@ class UnboxedKernel final : public c10::OperatorKernel
     Result operator()(First self, Rest... rest) const
     {
         ingot_outcome outcome;
-        const bool is_recorded = boxed.record(outcome, self, rest...);
+        const Answer answer = boxed.record(outcome, self, rest...);
         if constexpr (std::is_reference_v<Result>) {
-            if (!is_recorded)
-                call_boxed({self, rest...});
+            if (answer != Answer::recorded)
+                call_boxed(answer, {self, rest...});
             return self;
         } else {
-            if (!is_recorded)
-                return call_boxed({self, rest...});
+            if (answer != Answer::recorded)
+                return call_boxed(answer, {self, rest...});
             const ingot_result &result = outcome.results[0];
             return result.kind == INGOT_RESULT_NEW ? take_tensor(result.tensor) : self;
         }
@@ -89,9 +93,12 @@ class UnboxedKernel final : public c10::OperatorKernel
     }
 
   private:
-    at::Tensor call_boxed(Stack stack) const // NOLINT(modernize-use-nodiscard)
+    at::Tensor call_boxed(Answer answer, Stack stack) const // NOLINT(modernize-use-nodiscard)
     {
-        boxed(op, {}, &stack);
+        if (answer == Answer::declined)
+            boxed.run_declined(op, &stack);
+        else
+            boxed(op, {}, &stack);
         return std::move(stack.back()).toTensor();
     }
 

@@ -13,6 +13,9 @@ std::optional<ingot_tensor> as_operand(const at::Tensor &tensor);
 // Takes over the caller's reference to the buffer.
 at::Tensor take_tensor(const ingot_tensor &tensor);
 
+// `unasked` means that the op must be offered again, from a stack.
+enum class Answer : uint8_t { recorded, declined, unasked };
+
 // One of libingot's ops, with what its schema says about each argument worked out in advance.
 class Lowering
 {
@@ -23,9 +26,8 @@ class Lowering
     // has no form for an argument. Indices on the host may have been uploaded even then.
     bool record(Stack &stack) const;
 
-    // The same for an op with one result, which is left in `outcome`. If it is false, the caller
-    // goes on with a stack.
-    template <class... Values> bool record(ingot_outcome &outcome, const Values &...values) const
+    // The same for an op with one result, which is left in `outcome`.
+    template <class... Values> Answer record(ingot_outcome &outcome, const Values &...values) const
     {
         std::array<ingot_arg, sizeof...(Values)> arguments; // NOLINT(*-member-init): it is large
         size_t i = 0;
@@ -35,8 +37,9 @@ class Lowering
             i++;
             return is_described;
         };
-        return !is_verifying() && (add(values) && ...) && offer(arguments, outcome) &&
-               outcome.recorded;
+        if (is_verifying() || !(add(values) && ...) || !offer(arguments, outcome))
+            return Answer::unasked;
+        return outcome.recorded ? Answer::recorded : Answer::declined;
     }
 
   private:
