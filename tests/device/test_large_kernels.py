@@ -61,6 +61,7 @@ check(lambda x: x[:, ::3].softmax(1) + x[:, 1::3].var(1, keepdim=True), (7, 3003
 check(lambda w, x, y: y @ (w @ x).outer(x), (301, 257), (257,), (301,), dtype=torch.float64)
 check(lambda x: x * x.mT + x[:, :1], (20_001, 3, 3))  # from here on, dimensions are exchanged
 check(lambda x: x[:, :2, 1:].exp(), (20_001, 3, 3), dtype=torch.float64)
+check(lambda x: x @ x.mT[:, :, :2], (20_001, 3, 4))
 check(lambda x: x.flip(2, 3) + 1, (40, 33, 3, 3))
 check(lambda x: x.add_(x.flip(1).clone()), (30_001, 4))
 check(lambda x, y: (x * y).softmax(2), (5001, 4, 16), (4, 16))
@@ -111,10 +112,19 @@ def test_indices_that_passed_are_checked_again_once_they_change(device):
         assert_same(table[index].cpu(), table.cpu()[index.cpu()])
 
 
-@pytest.mark.parametrize("threshold", [-9, 0, 4, 9])
-def test_nonzero_in_several_pieces(device, threshold):
-    x = noise(7, 301, 503)
+@pytest.mark.parametrize("threshold", [-9, 0, 2, 4, 9])
+@pytest.mark.parametrize("shape", [(7, 301, 503), (200_003,), (50_001, 3), (90, 1, 700, 2, 1)])
+def test_nonzero_in_several_pieces(device, threshold, shape):
+    x = noise(*shape)
     assert_matches_cpu(lambda device: (put(x, device) > threshold).nonzero(), device)
+
+
+def test_nonzero_takes_any_byte_for_true_and_its_positions_are_still_checked(device):
+    mask = (integers(256, 3, 1000) * (noise(3, 1000) > 0)).to(torch.uint8)
+    rows, columns = put(mask, device).view(torch.bool).nonzero().T
+    assert_same(torch.stack([rows, columns], 1).cpu(), mask.nonzero())
+    with pytest.raises(IndexError):
+        put(noise(3), device)[columns].cpu()
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
