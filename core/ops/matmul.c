@@ -62,9 +62,10 @@ static bool is_skinny(const product *p)
                                          .b = {.strides = {y[BATCH], y[ROWS], y[COLUMNS]}}});
 }
 
-/* A product with a vector, or with a few long ones, reuses too little to repay a tuned matmul's
- * packing. As a loop it fuses, with its bias and with a cast of its matrix. The CPU's loop is
- * only as quick as its skinny kernel for one vector whose terms are runs in the matrix. */
+/* A product with a vector, or with a few long ones, or of many tiny matrices, reuses too little to
+ * repay a tuned matmul's packing. As a loop it fuses, with its bias and with a cast of its matrix.
+ * The CPU's loop is only as quick as its skinny kernel for one vector whose terms are runs in the
+ * matrix. */
 static bool is_plain_loop(const product *p)
 {
     enum { FEW = 4, LONG = 64 };
@@ -73,6 +74,9 @@ static bool is_plain_loop(const product *p)
     bool are_runs = length >= LONG && p->x.strides[COLUMNS] == 1 && p->y.strides[ROWS] == 1;
     if ((vectors > 1 || !are_runs) && is_skinny(p) && !ingot_is_gpu_open())
         return false;
+    int64_t side = ingot_greatest(p->meta.sizes[ROWS], p->meta.sizes[COLUMNS]);
+    if (ingot_greatest(side, length) <= FEW && p->meta.sizes[BATCH] >= LONG)
+        return true;
     return length == 1 || vectors <= (are_runs ? FEW : 1);
 }
 
