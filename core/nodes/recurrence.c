@@ -97,12 +97,20 @@ static ingot_error *run_on_host(ingot_recurrence layer, void **workspace)
     return ingot_rt.host.run_recurrence(&layer, workspace);
 }
 
+/* Setting the host's kernel up takes longer than a single step, or a few small ones. */
+static bool suits_host(const ingot_recurrence *layer)
+{
+    enum { FEW_STEPS = 8, FEW_ROWS = 32 };
+    return layer->has_host_kernel && layer->steps > 1 &&
+           (layer->steps > FEW_STEPS || layer->values[INGOT_RNN_INPUT].sizes[0] > FEW_ROWS);
+}
+
 static void unroll(ingot_stream *s, const ingot_routine *routine)
 {
     ingot_recurrence layer = bind(s, routine);
     const ingot_buffer *saved = layer.values[INGOT_RNN_SAVED].buffer;
     ingot_keepsake keepsake = {.free_workspace = ingot_rt.host.free_workspace};
-    if (layer.has_host_kernel && !s->engine->vtable->device) {
+    if (suits_host(&layer) && !s->engine->vtable->device) {
         /* The result stands for the workspace wherever memory is counted, and needs no pages. */
         if (saved && saved->memory->capacity >= INGOT_SMALLEST_MAPPED)
             ingot_memory_drop_pages(saved->memory);

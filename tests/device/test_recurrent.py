@@ -26,6 +26,8 @@ KINDS = {
     "relu": lambda *sizes, **options: nn.RNN(*sizes, nonlinearity="relu", **options),
 }
 EACH_KIND = pytest.mark.parametrize("kind", KINDS)
+# Only the longer LSTM runs on oneDNN.
+KINDS_AND_STEPS = pytest.mark.parametrize(("kind", "steps"), [("lstm", 4), ("lstm", 9), ("gru", 4)])
 
 
 def make(kind, *sizes, **options):
@@ -63,7 +65,7 @@ class RandomCall:
         self.layer = make(kind, *sizes, num_layers=layers, dropout=dropout, **flags)
         for parameter in self.layer.parameters():
             parameter.requires_grad_(chance.random() < 0.8)
-        steps, batch = chance.choice([1, 2, 6]), chance.choice([1, 5])
+        steps, batch = chance.choice([1, 2, 6, 9, 11]), chance.choice([1, 5])
         self.x = noise(*((batch, steps) if flags["batch_first"] else (steps, batch)), sizes[0])
         self.lengths = chance.choice([None, [chance.randint(1, steps) for _ in range(batch)]])
         self.has_states = chance.random() < 0.5
@@ -93,7 +95,7 @@ class RandomCall:
 def test_every_option_matches_stock(device, kind, onednn):
     before = torch.ingot.stats()
     with torch.backends.mkldnn.flags(enabled=onednn):
-        for seed in range(16):
+        for seed in range(24):
             assert_matches_cpu(RandomCall(kind, seed), device, **CLOSE)
     assert not [name for name in rise(before, "host_ops") if name.endswith((".input", ".data"))]
 
@@ -152,10 +154,10 @@ def applied_twice(layer, x):
 @pytest.mark.parametrize(
     "call", [through_checkpoint, saved_elsewhere, changed_in_place, applied_twice]
 )
-@pytest.mark.parametrize("kind", ["lstm", "gru"])
-def test_gradients_do_not_depend_on_how_tensors_are_kept(device, kind, call):
+@KINDS_AND_STEPS
+def test_gradients_do_not_depend_on_how_tensors_are_kept(device, kind, steps, call):
     start = make(kind, num_layers=2, batch_first=True)
-    assert_matches_cpu(lambda dev: trained(start, noise(2, 4, 3), dev, call), device, **CLOSE)
+    assert_matches_cpu(lambda dev: trained(start, noise(2, steps, 3), dev, call), device, **CLOSE)
 
 
 @EACH_KIND
@@ -180,10 +182,10 @@ def test_the_arguments_of_a_frozen_layer_may_change_in_place(device):
     assert_matches_cpu(run, device, **CLOSE)
 
 
-@pytest.mark.parametrize("kind", ["lstm", "gru"])
-def test_a_retained_graph_serves_again(device, kind):
+@KINDS_AND_STEPS
+def test_a_retained_graph_serves_again(device, kind, steps):
     layer = make(kind).to(device)
-    loss = loss_of(results_of(layer, put(noise(4, 2, 3), device)))
+    loss = loss_of(results_of(layer, put(noise(steps, 2, 3), device)))
     first = fetch(torch.autograd.grad(loss, layer.parameters(), retain_graph=True), device)
     assert_close(fetch(torch.autograd.grad(loss, layer.parameters()), device), first)
 
