@@ -44,14 +44,15 @@ static void work(void *context, int64_t worker, int64_t end)
         stretch *at = &s->stretches[(worker + visited) % s->stretch_count];
         while (atomic_load_explicit(&at->next, memory_order_relaxed) < at->end) {
             int64_t item = atomic_fetch_add(&at->next, s->items_in_a_turn);
-            for (int64_t stop = ingot_least(item + s->items_in_a_turn, at->end); item < stop; item++)
+            for (int64_t stop = ingot_least(item + s->items_in_a_turn, at->end); item < stop;
+                 item++)
                 s->run(s->context, item, worker);
         }
     }
 }
 
 void ingot_spread(int64_t count, int64_t workers, void (*run)(void *, int64_t, int64_t),
-                 void *context)
+                  void *context)
 {
     if (workers <= 1) {
         for (int64_t item = 0; item < count; item++)

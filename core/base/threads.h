@@ -17,6 +17,6 @@ void ingot_parallel_for(int64_t count, void (*body)(void *, int64_t, int64_t), v
  * meet data that its core has just written. It then helps the others, since a thread may start late
  * or lose its core to a compiler. */
 void ingot_spread(int64_t count, int64_t workers, void (*run)(void *, int64_t, int64_t),
-                 void *context);
+                  void *context);
 
 #endif

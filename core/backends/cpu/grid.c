@@ -133,6 +133,12 @@ static int64_t transposed_lanes(const ingot_cpu_code *code, int64_t lane_step)
                           ingot_least(sets * CACHE_WAYS / 2, MOST_TRANSPOSED_LANES));
 }
 
+/* 0 for one that has no memory. */
+static int64_t element_bytes(const ingot_operand *operand)
+{
+    return operand->binding == INGOT_NO_BINDING ? 0 : ingot_dtype_size(operand->dtype);
+}
+
 /* How many bytes a step along `dim` moves an operand, if an earlier dimension has steps in between.
  * Otherwise 0. */
 static int64_t interleaved_step(const grid *g, int dim)
@@ -141,10 +147,9 @@ static int64_t interleaved_step(const grid *g, int dim)
     int64_t widest = 0;
     for (int o = 0; o < ir->operand_count; o++) {
         const int64_t *strides = g->launch->layouts[o].strides;
-        for (int d = 0; d < dim && g->memory[o]; d++)
+        for (int d = 0; d < dim; d++)
             if (strides[d] && strides[d] < strides[dim])
-                widest =
-                    ingot_greatest(widest, strides[dim] * ingot_dtype_size(ir->operands[o].dtype));
+                widest = ingot_greatest(widest, strides[dim] * element_bytes(&ir->operands[o]));
     }
     return widest;
 }
@@ -163,7 +168,7 @@ static int64_t lanes_worth_keeping(const grid *g)
     int64_t streamed = 0;
     for (int o = 0; o < schedule->ir->operand_count; o++) {
         const int64_t *strides = g->launch->layouts[o].strides;
-        int64_t size = g->memory[o] ? ingot_dtype_size(schedule->ir->operands[o].dtype) : 0;
+        int64_t size = element_bytes(&schedule->ir->operands[o]);
         int64_t lane_step = strides[schedule->lane] * size;
         int64_t row_step = strides[schedule->outer] * size;
         if (lane_step >= LINE / 2 && row_step && row_step < LINE / 2)
@@ -181,7 +186,8 @@ static bool shares_rows(const grid *g)
     for (int o = 0; o < schedule->ir->operand_count && g->outer_chunks > 1; o++) {
         const int64_t *strides = g->launch->layouts[o].strides;
         for (int d = 0; d < g->other_rank; d++)
-            if (g->memory[o] && !strides[d] && strides[schedule->outer] && strides[schedule->lane])
+            if (element_bytes(&schedule->ir->operands[o]) && !strides[d] &&
+                strides[schedule->outer] && strides[schedule->lane])
                 return true;
     }
     return false;
