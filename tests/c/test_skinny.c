@@ -70,8 +70,8 @@ static void check_that_threads_change_no_bit(const ingot_isa *isa, const ingot_g
 
 static void try_one(const ingot_isa *isa)
 {
-    const bool is_wide = below(4) == 0;
-    const int64_t sides[] = {1 + below(8), 64 + below(is_wide ? 9000 : 400)};
+    const bool is_wide = below(8) == 0;
+    const int64_t sides[] = {1 + below(8), 64 + below(is_wide ? 40000 : 400)};
     const int64_t first = below(2);
     ingot_gemm g = {.dtype = INGOT_F32,
                     .batch = 1 + below(2),
@@ -95,11 +95,37 @@ static void try_one(const ingot_isa *isa)
     free(g.b.data);
 }
 
+/* The scratch is kept between kernels, and no limit counts it. */
+static void scratch_does_not_grow_with_the_result(void)
+{
+    enum { VECTORS = 8, TERMS = 64, COLUMNS = 200000, SCRATCH_BYTES = 1 << 20 };
+    static float ones[TERMS];
+    static float sums[VECTORS * COLUMNS];
+    for (int t = 0; t < TERMS; t++)
+        ones[t] = 1;
+    use_threads(2);
+    ingot_cpu_free_scratch();
+    CHECK(ingot_cpu_scratch(SCRATCH_BYTES));
+    ingot_alloc_fail_at(1);
+    CHECK_OK(ingot_multiply_skinny(ingot_isa_detect(), &(ingot_gemm){INGOT_F32,
+                                                                     1,
+                                                                     VECTORS,
+                                                                     COLUMNS,
+                                                                     TERMS,
+                                                                     {sums, {0, COLUMNS, 1}},
+                                                                     {ones, {0, 0, 1}},
+                                                                     {ones, {0, 1, 0}}}));
+    ingot_alloc_fail_at(0);
+    for (int i = 0; i < VECTORS * COLUMNS; i++)
+        CHECK(sums[i] == TERMS);
+}
+
 int main(void)
 {
     for (const ingot_isa *isa = next_isa(NULL); isa; isa = next_isa(isa))
         for (int round = 0; round < ROUNDS; round++)
             try_one(isa);
+    scratch_does_not_grow_with_the_result();
     ingot_cpu_free_scratch();
     return 0;
 }

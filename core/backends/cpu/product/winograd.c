@@ -249,11 +249,14 @@ static void convolve_strip(void *context, int64_t strip, int64_t worker)
 }
 
 /* Threads that share a strip hand all its points to each other twice. So each takes whole strips,
- * if those come out even. */
+ * if those come out even and take little memory. */
 static int64_t count_workers(const tiles *t)
 {
-    enum { MANY = 4 };
+    enum { MANY = 4, MOST_FLOATS = 8 << 20 };
     const int64_t threads = ingot_thread_count();
+    const int64_t channels = t->inputs.side->sizes[CHANNEL] + t->outputs.side->sizes[CHANNEL];
+    if (threads * t->strip * POINTS * channels > MOST_FLOATS)
+        return 1;
     return t->strips % threads == 0 || t->strips >= MANY * threads ? threads : 1;
 }
 
