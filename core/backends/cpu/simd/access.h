@@ -316,13 +316,20 @@ V_INLINE uint16_t v_add_to_bf16(uint16_t held, float term)
     return sum == sum ? (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16) : 0x7fc0;
 }
 
+/* Adding straight to memory, at addresses that come late, can be several times slower on x86. */
+V_INLINE int64_t v_loaded_apart(int64_t held)
+{
+    __asm__("" : "+r"(held));
+    return held;
+}
+
 // clang-format off
 V_DEFINE_ACCESS(bool, vbool, u8, uint8_t, v_i32_from_u8(bits) != 0, v_u8_from_i32(v & 1), held || v[lane])
 V_DEFINE_ACCESS(u8, vi32, u8, uint8_t, v_i32_from_u8(bits), v_u8_from_i32(v), held + v[lane])
 V_DEFINE_ACCESS(i8, vi32, u8, uint8_t, v_narrow_i8(v_i32_from_u8(bits)), v_u8_from_i32(v), held + v[lane])
 V_DEFINE_ACCESS(i16, vi32, u16, uint16_t, v_narrow_i16(v_i32_from_u16(bits)), v_u16_from_i32(v), held + v[lane])
-V_DEFINE_ACCESS(i32, vi32, i32, int32_t, bits, v, held + v[lane])
-V_DEFINE_ACCESS(i64, vi64, i64, int64_t, bits, v, held + V_ARRAY(int64_t, v)[lane])
+V_DEFINE_ACCESS(i32, vi32, i32, int32_t, bits, v, (int32_t)v_loaded_apart(held) + v[lane])
+V_DEFINE_ACCESS(i64, vi64, i64, int64_t, bits, v, v_loaded_apart(held) + V_ARRAY(int64_t, v)[lane])
 V_DEFINE_ACCESS(f16, vf32, u16, uint16_t, v_decode_f16(bits), v_encode_f16(v), V_HALF_SUM(f16))
 V_DEFINE_ACCESS(bf16, vf32, u16, uint16_t, (vf32)((vu32)v_i32_from_u16(bits) << 16),
                 v_u16_from_i32(v_to_bits_bf16(v)), v_add_to_bf16(held, v[lane]))
