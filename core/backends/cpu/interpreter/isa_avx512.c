@@ -1,21 +1,9 @@
 /* isa_avx512.c: the interpreter and products for AVX-512. core.mk builds it with the flags that it
  * lists. */
 #ifdef __x86_64__
-#include "backends/cpu/interpreter/interpret.h"
-#include "backends/cpu/product/lanewise.h"
-#include "backends/cpu/product/multiply.h"
-#include "backends/cpu/product/skinny_kernels.h"
-#include "backends/cpu/product/transforms.h"
+#include "backends/cpu/interpreter/isa.h"
 
-const ingot_isa ingot_isa_avx512 = {"avx512",
-                                    V_LANES,
-                                    interpret,
-                                    TILE_COLUMNS,
-                                    multiply_piece,
-                                    multiply_lanewise,
-                                    multiply_skinny_piece,
-                                    apply_transform,
-                                    (const char *const[]){"-mavx2", "-mfma", "-mf16c", "-mavx512f",
-                                                          "-mavx512dq", "-mavx512bw", "-mavx512vl",
-                                                          NULL}};
+const ingot_isa ingot_isa_avx512 =
+    INGOT_THIS_ISA("avx512", "-mavx2", "-mfma", "-mf16c", "-mavx512f", "-mavx512dq", "-mavx512bw",
+                   "-mavx512vl", NULL);
 #endif

@@ -1,19 +1,7 @@
 /* isa_baseline.c: the interpreter and products for any CPU of the target: SSE2 or NEON. */
-#include "backends/cpu/interpreter/interpret.h"
-#include "backends/cpu/product/lanewise.h"
-#include "backends/cpu/product/multiply.h"
-#include "backends/cpu/product/skinny_kernels.h"
-#include "backends/cpu/product/transforms.h"
+#include "backends/cpu/interpreter/isa.h"
 
-const ingot_isa ingot_isa_baseline = {"baseline",
-                                      V_LANES,
-                                      interpret,
-                                      TILE_COLUMNS,
-                                      multiply_piece,
-                                      multiply_lanewise,
-                                      multiply_skinny_piece,
-                                      apply_transform,
-                                      (const char *const[]){NULL}};
+const ingot_isa ingot_isa_baseline = INGOT_THIS_ISA("baseline", NULL);
 
 const ingot_isa *ingot_isa_detect(void)
 {
